@@ -11,8 +11,7 @@ from typing import Any
 import msgspec
 
 from toolhop.api import ToolError
-from toolhop.catalog.density import TOO_DENSE, is_too_dense
-from toolhop.catalog.tool import Json
+from toolhop.json_data import TOO_DENSE, Json, is_too_dense
 
 DEEPEST = 64
 LONGEST_MENDED = 1_000_000

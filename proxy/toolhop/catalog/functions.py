@@ -15,8 +15,9 @@ from pydantic_core import ErrorDetails, to_json
 from toolhop.api import MARK, Context, Image, Options, ToolError, ToolResult
 from toolhop.catalog.schemas import soften
 from toolhop.catalog.threads import Threads, as_failure
-from toolhop.catalog.tool import Json, Tool
+from toolhop.catalog.tool import Tool
 from toolhop.errors import SetupError
+from toolhop.json_data import Json
 
 AnyFunction = Callable[..., Any]
 

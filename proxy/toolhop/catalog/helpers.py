@@ -8,7 +8,8 @@ import msgspec
 
 from toolhop.api import Context, ToolError, ToolResult
 from toolhop.catalog.schemas import validator
-from toolhop.catalog.tool import Json, Tool
+from toolhop.catalog.tool import Tool
+from toolhop.json_data import Json
 
 HELPER_SOURCE = "toolhop"
 FOUND_TOOLS = 5

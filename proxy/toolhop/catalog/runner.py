@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from toolhop.api import Caller, Source, ToolError, ToolResult
 from toolhop.catalog.cache import CallCache, Overdue, run_alone
 from toolhop.catalog.patterns import matches
-from toolhop.catalog.tool import Drawn, Json, OutcomeUnknown, Tool, Uses
+from toolhop.catalog.tool import Drawn, OutcomeUnknown, Tool, Uses
 from toolhop.catalog.toolset import Invocation, Toolset, UnknownTool
 from toolhop.config import Config
+from toolhop.json_data import Json
 from toolhop.logs import log
 from toolhop.masking import mask
 

@@ -18,7 +18,7 @@ from urllib.parse import unquote
 import msgspec
 
 from toolhop.api import ToolError
-from toolhop.catalog.tool import Json
+from toolhop.json_data import Json
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator

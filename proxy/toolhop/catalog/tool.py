@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from toolhop.api import Context, ToolError, ToolResult
+from toolhop.json_data import Json
 
-Json = dict[str, Any]
 Uses = tuple[tuple[str, str], ...]
 """Source and name of each tool whose output may be in a result."""
 

@@ -10,7 +10,8 @@ import msgspec
 from toolhop.api import ToolError
 from toolhop.catalog.arguments import mend_values, read_arguments
 from toolhop.catalog.helpers import CALL_TOOL
-from toolhop.catalog.tool import Json, Tool
+from toolhop.catalog.tool import Tool
+from toolhop.json_data import Json
 
 BYTES_PER_TOKEN = 4
 NAMES_IN_ERRORS = 12

@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from toolhop.catalog.catalog import Catalog, Selection
-from toolhop.catalog.tool import Json, Tool, ToolSource
+from toolhop.catalog.tool import Tool, ToolSource
 from toolhop.catalog.toolset import definition, estimate_tokens
 from toolhop.cli.output import counted, printable, public_url
 from toolhop.cli.parts import closing, open_catalog, open_configured_store
 from toolhop.config import Config
 from toolhop.errors import SetupError, StoreError, UpstreamError
+from toolhop.json_data import Json
 from toolhop.server.access import Access
 from toolhop.server.team.keyring import Keyring
 from toolhop.spelling import did_you_mean

@@ -12,10 +12,11 @@ from toolhop.conversation.model import Model
 from toolhop.conversation.offer import Offer
 from toolhop.conversation.preamble import Gate, no_gate
 from toolhop.conversation.reply import Reply
-from toolhop.conversation.request import LENGTH_FIELDS, Json, Request
+from toolhop.conversation.request import LENGTH_FIELDS, Request
 from toolhop.conversation.rounds import Round
 from toolhop.conversation.voice import Voice
 from toolhop.errors import UpstreamError
+from toolhop.json_data import Json
 from toolhop.logs import log
 
 LONGEST_CUT_CALL = 200

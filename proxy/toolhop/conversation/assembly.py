@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from toolhop.conversation.request import Json
 from toolhop.conversation.rounds import Call
+from toolhop.json_data import Json
 from toolhop.upstream.deltas import CallPiece
 
 _ESCAPE = re.compile(r"\\.")

@@ -13,8 +13,9 @@ from toolhop.conversation import activity, confirmation
 from toolhop.conversation.checkpoint import checkpoint_key
 from toolhop.conversation.fingerprint import SYSTEM_ROLES, Fingerprint, as_typed
 from toolhop.conversation.memory import read_record
-from toolhop.conversation.request import Json, Message
+from toolhop.conversation.request import Message
 from toolhop.conversation.rounds import IMAGE_BYTES, Record, Round, size_of
+from toolhop.json_data import Json
 from toolhop.upstream.traits import Traits
 
 Permits = Callable[[str, str], bool]

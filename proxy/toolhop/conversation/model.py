@@ -13,11 +13,12 @@ from toolhop.conversation.events import RoundFinished, Usage
 from toolhop.conversation.history import History
 from toolhop.conversation.preamble import Habit
 from toolhop.conversation.reply import Reader, Reply
-from toolhop.conversation.request import Asker, Json, Request
+from toolhop.conversation.request import Asker, Request
 from toolhop.conversation.results import Results
 from toolhop.conversation.rounds import Round, size_of
 from toolhop.conversation.voice import Voice
 from toolhop.errors import ContextOverflow, UpstreamDown, UpstreamError
+from toolhop.json_data import Json
 from toolhop.logs import log
 from toolhop.upstream.server import Upstream
 

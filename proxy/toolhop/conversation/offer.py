@@ -5,8 +5,9 @@ from collections.abc import Collection
 from msgspec import Raw
 
 from toolhop.catalog.toolset import Toolset, definition
-from toolhop.conversation.request import Json, Request
+from toolhop.conversation.request import Request
 from toolhop.errors import BadRequest
+from toolhop.json_data import Json
 
 
 class Offer:

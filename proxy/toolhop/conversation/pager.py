@@ -10,7 +10,7 @@ from toolhop.catalog.helpers import helper
 from toolhop.catalog.runner import CallContext
 from toolhop.catalog.tool import Drawn, Uses
 from toolhop.conversation.memory import Memory
-from toolhop.conversation.request import Json
+from toolhop.json_data import Json
 
 UNREMEMBERED_SECONDS = 3600
 

@@ -10,10 +10,10 @@ from toolhop.conversation.budget import BYTES_PER_TOKEN
 from toolhop.conversation.events import Event, Finish, Progress, Reasoning, Text, Usage
 from toolhop.conversation.markup import Screen
 from toolhop.conversation.preamble import Gate
-from toolhop.conversation.request import Json
 from toolhop.conversation.rounds import Call, Round
 from toolhop.conversation.voice import Voice
 from toolhop.errors import UpstreamDown, UpstreamError
+from toolhop.json_data import Json
 from toolhop.upstream.client import Completion
 from toolhop.upstream.deltas import Delta, Extras
 

@@ -8,8 +8,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 from toolhop.api import Caller
 from toolhop.config import KeyConfig
 from toolhop.errors import BadRequest
-
-Json = dict[str, Any]
+from toolhop.json_data import Json
 
 LENGTH_FIELDS = ("max_completion_tokens", "max_tokens", "n_predict")
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from toolhop.api import Image, Source
 from toolhop.catalog.tool import Uses
-from toolhop.conversation.request import Json
+from toolhop.json_data import Json
 from toolhop.upstream.traits import Traits
 
 FRAME_BYTES = 60  # What a template puts around a message.

@@ -8,8 +8,8 @@ import msgspec
 from msgspec.json import Decoder
 
 from toolhop.conversation.events import Event
-from toolhop.conversation.request import Json
 from toolhop.errors import ApiError, BadRequest
+from toolhop.json_data import Json
 
 T = TypeVar("T")
 

@@ -6,8 +6,9 @@ from toolhop.conversation.budget import BYTES_PER_TOKEN
 from toolhop.conversation.engine import Engine
 from toolhop.conversation.history import History
 from toolhop.conversation.offer import Offer
-from toolhop.conversation.request import Asker, Json, Request
+from toolhop.conversation.request import Asker, Request
 from toolhop.errors import UpstreamDown, UpstreamError
+from toolhop.json_data import Json
 from toolhop.upstream.client import Client
 
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 import msgspec
 from msgspec import UNSET, Raw
 
-from toolhop.conversation.request import Json, Message, PastCall, PastFunction
+from toolhop.conversation.request import Message, PastCall, PastFunction
 from toolhop.errors import BadRequest
+from toolhop.json_data import Json
 
 Content = str | list[Json]
 

@@ -8,9 +8,10 @@ import msgspec
 from msgspec import Raw
 
 from toolhop.conversation.events import Done, Event, Progress, Reasoning, Text
-from toolhop.conversation.request import LENGTH_FIELDS, Json
+from toolhop.conversation.request import LENGTH_FIELDS
 from toolhop.dialects.base import decode, read_fields
 from toolhop.errors import BadRequest
+from toolhop.json_data import Json
 
 T = TypeVar("T")
 

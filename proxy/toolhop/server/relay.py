@@ -6,9 +6,9 @@ from aiohttp import web
 from msgspec.json import Decoder
 
 from toolhop.catalog.patterns import matches
-from toolhop.conversation.request import Json
 from toolhop.dialects.base import decode
 from toolhop.errors import ApiError, UpstreamDown, UpstreamError
+from toolhop.json_data import Json
 from toolhop.server.team.tally import Tally
 from toolhop.server.visit import Visit
 from toolhop.upstream.server import Upstream

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import msgspec
 from aiohttp import web
 
-from toolhop.catalog.density import TOO_DENSE, is_too_dense
 from toolhop.conversation.request import Asker
 from toolhop.errors import ApiError
+from toolhop.json_data import TOO_DENSE, is_too_dense
 from toolhop.server.service import Service
 from toolhop.server.team.trace import Trace
 

@@ -9,7 +9,8 @@ from yarl import URL
 
 from toolhop.config import UpstreamConfig
 from toolhop.errors import UpstreamDown, UpstreamError
-from toolhop.upstream.deltas import Delta, Json, read_delta, read_token
+from toolhop.json_data import Json
+from toolhop.upstream.deltas import Delta, read_delta, read_token
 from toolhop.upstream.failures import failure
 from toolhop.upstream.sse import EventDecoder
 from toolhop.upstream.surrogates import Surrogates

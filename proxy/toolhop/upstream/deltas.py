@@ -6,9 +6,8 @@ import msgspec
 from msgspec import Struct
 
 from toolhop.errors import UpstreamError
+from toolhop.json_data import Json
 from toolhop.upstream.failures import failure
-
-Json = dict[str, Any]
 
 
 class Extras(Struct):

@@ -7,8 +7,8 @@ from typing import overload
 
 from toolhop.config import UpstreamConfig
 from toolhop.errors import ApiError, StoreError, UpstreamError
+from toolhop.json_data import Json
 from toolhop.store.base import Store
-from toolhop.upstream.deltas import Json
 from toolhop.upstream.server import Upstream
 
 ROUTE_SECONDS = 6 * 3600

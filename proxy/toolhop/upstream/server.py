@@ -7,9 +7,9 @@ from cachetools import LRUCache
 
 from toolhop.config import UpstreamConfig
 from toolhop.errors import UpstreamError
+from toolhop.json_data import Json
 from toolhop.logs import log
 from toolhop.upstream.client import Client
-from toolhop.upstream.deltas import Json
 from toolhop.upstream.slots import Slots
 from toolhop.upstream.traits import Traits, list_models, read_traits
 

@@ -11,9 +11,9 @@ import time
 from collections import Counter
 
 from toolhop.errors import UpstreamError
+from toolhop.json_data import Json
 from toolhop.logs import log
 from toolhop.upstream.client import Client
-from toolhop.upstream.deltas import Json
 
 PROBE_SECONDS = 60
 PROBE_WAIT_SECONDS = 10

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolhop.errors import UpstreamDown, UpstreamError
+from toolhop.json_data import Json
 from toolhop.upstream.client import Client
-from toolhop.upstream.deltas import Json
 
 _TEMPLATE_TOKEN = re.compile(r"<[^<>\s'\"{}]{2,40}>|\[/?[A-Z][A-Z_]{2,30}\]")
 

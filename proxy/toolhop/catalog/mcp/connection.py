@@ -24,8 +24,9 @@ from toolhop.catalog.mcp import http, protocol
 from toolhop.catalog.mcp.launcher import TOO_LARGE
 from toolhop.catalog.mcp.opening import CLOSED, Opening, describe
 from toolhop.catalog.mcp.stdio import Child
-from toolhop.catalog.tool import Json, OutcomeUnknown
+from toolhop.catalog.tool import OutcomeUnknown
 from toolhop.config import McpServerConfig
+from toolhop.json_data import Json
 from toolhop.logs import log
 from toolhop.masking import mask
 

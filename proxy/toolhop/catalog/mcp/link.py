@@ -12,8 +12,8 @@ from yarl import URL
 
 from toolhop.api import ToolError
 from toolhop.catalog.mcp.connection import Connection, NotRun, Server
-from toolhop.catalog.tool import Json
 from toolhop.config import McpServerConfig
+from toolhop.json_data import Json
 from toolhop.logs import log
 
 MAX_PERSONAL_CHILDREN = 16

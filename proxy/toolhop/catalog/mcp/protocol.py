@@ -12,7 +12,7 @@ from mcp.shared.exceptions import ConnectionClosedError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
-from toolhop.catalog.tool import Json
+from toolhop.json_data import Json
 
 RAW = "toolhop/raw"
 MAX_PAGES = 1000

@@ -8,7 +8,7 @@ import msgspec
 
 from toolhop.api import Image, ToolResult
 from toolhop.catalog.images import as_image
-from toolhop.catalog.tool import Json
+from toolhop.json_data import Json
 
 TEXT_TYPES = ("text/", "json", "xml", "yaml")
 

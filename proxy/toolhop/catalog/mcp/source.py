@@ -13,8 +13,9 @@ from toolhop.catalog.mcp.link import Link, PersonalLinks
 from toolhop.catalog.mcp.results import read_result
 from toolhop.catalog.names import tool_names
 from toolhop.catalog.schemas import UnusableSchema, soften, validator
-from toolhop.catalog.tool import Json, Tool
+from toolhop.catalog.tool import Tool
 from toolhop.config import McpServerConfig
+from toolhop.json_data import Json
 from toolhop.logs import log
 
 START_SECONDS = 10

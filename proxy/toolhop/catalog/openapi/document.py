@@ -8,7 +8,7 @@ from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 
 from toolhop.catalog.schemas import pointed_to
-from toolhop.catalog.tool import Json
+from toolhop.json_data import Json
 
 MAX_BYTES = 32 << 20
 MAX_YAML_BYTES = 4 << 20  # It takes hundreds of times longer to read than JSON.

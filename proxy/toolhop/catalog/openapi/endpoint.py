@@ -24,7 +24,7 @@ from toolhop.catalog.openapi.operations import (
     Style,
 )
 from toolhop.catalog.openapi.service import Service, is_header_value
-from toolhop.catalog.tool import Json
+from toolhop.json_data import Json
 
 MAX_TARGET = 16_384
 

@@ -9,7 +9,7 @@ import msgspec
 
 from toolhop.catalog.openapi.document import BadDocument, Document
 from toolhop.catalog.openapi.schemas import Schemas, is_note
-from toolhop.catalog.tool import Json
+from toolhop.json_data import Json
 
 READS = ("GET", "HEAD")
 METHODS = (*READS, "POST", "PUT", "PATCH", "DELETE")

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from toolhop.catalog.openapi.document import BadDocument, Document
-from toolhop.catalog.tool import Json
+from toolhop.json_data import Json
 
 MAX_DEFINITIONS = 500
 

@@ -16,8 +16,9 @@ from toolhop.catalog.openapi.exchange import MAX_REPLY_BYTES, exchange, result
 from toolhop.catalog.openapi.operations import PLACEHOLDER, Operation, Signatures, list_operations
 from toolhop.catalog.openapi.service import Service, basic_auth, origin
 from toolhop.catalog.schemas import UnusableSchema, soften, validator
-from toolhop.catalog.tool import Json, Tool
+from toolhop.catalog.tool import Tool
 from toolhop.config import OpenApiConfig
+from toolhop.json_data import Json
 
 
 class Variable(msgspec.Struct):

@@ -16,8 +16,9 @@ from toolhop.conversation.events import (
     Text,
     Usage,
 )
-from toolhop.conversation.request import Json, Request
+from toolhop.conversation.request import Request
 from toolhop.errors import ApiError
+from toolhop.json_data import Json
 from toolhop.upstream.deltas import Extras
 
 _encode = msgspec.json.encode

@@ -6,9 +6,10 @@ import msgspec
 from msgspec import Meta, Struct
 from msgspec.json import Decoder
 
-from toolhop.conversation.request import LENGTH_FIELDS, Json, Message, Request, ToolChoice
+from toolhop.conversation.request import LENGTH_FIELDS, Message, Request, ToolChoice
 from toolhop.dialects.base import decode, read_fields, take_formats
 from toolhop.errors import BadRequest
+from toolhop.json_data import Json
 
 
 class _Name(Struct):

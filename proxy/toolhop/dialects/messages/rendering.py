@@ -15,11 +15,11 @@ from toolhop.conversation.events import (
     Started,
     Text,
 )
-from toolhop.conversation.request import Json
 from toolhop.dialects.messages import signature
 from toolhop.dialects.messages.request import Ask
 from toolhop.dialects.translation import all_rounds, frame, gathered, refusal
 from toolhop.errors import ApiError, ContextOverflow
+from toolhop.json_data import Json
 
 _encode = msgspec.json.encode
 _PING = frame("ping", {})

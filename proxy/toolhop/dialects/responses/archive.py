@@ -12,11 +12,11 @@ import msgspec
 from msgspec import Raw, Struct
 
 from toolhop.api import Caller
-from toolhop.catalog.density import MOST_VALUES, TOO_DENSE, count_values
 from toolhop.config import Config
 from toolhop.dialects.responses.ids import response_of
 from toolhop.dialects.responses.items import Item
 from toolhop.errors import ApiError, BadRequest
+from toolhop.json_data import MOST_VALUES, TOO_DENSE, count_values
 from toolhop.store.base import Store
 
 ANCESTORS = 16

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import msgspec
 
 from toolhop.conversation.events import Citation, ClientCall
-from toolhop.conversation.request import Json
 from toolhop.dialects.responses.ids import item_id
 from toolhop.dialects.responses.tools import Tools
+from toolhop.json_data import Json
 
 Step = tuple[str, Json]
 """An event's type after `response.`, and its fields."""

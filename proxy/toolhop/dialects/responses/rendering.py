@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from toolhop.conversation.events import ClientCall, Done, Event, Progress, Reasoning, Started, Text
-from toolhop.conversation.request import Json
 from toolhop.dialects.responses import output
 from toolhop.dialects.responses.ids import new_response_id
 from toolhop.dialects.responses.output import ANSWER, Kind, Passage, Step
 from toolhop.dialects.responses.request import Ask
 from toolhop.dialects.translation import all_rounds, frame, gathered, refusal
 from toolhop.errors import ApiError
+from toolhop.json_data import Json
 
 _encode = msgspec.json.encode
 _CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}

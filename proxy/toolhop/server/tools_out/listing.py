@@ -3,8 +3,9 @@
 import msgspec
 from aiohttp import web
 
-from toolhop.catalog.tool import Json, Tool, ToolSource
+from toolhop.catalog.tool import Tool, ToolSource
 from toolhop.catalog.toolset import Toolset, estimate_tokens
+from toolhop.json_data import Json
 from toolhop.masking import mask
 from toolhop.server.tools_out.scope import once_per_toolset, scope_of
 from toolhop.server.visit import Visit

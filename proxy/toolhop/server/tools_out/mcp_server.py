@@ -7,8 +7,9 @@ from mcp import MCPError, types
 from mcp.server import Server, ServerRequestContext
 
 from toolhop.catalog.runner import Outcome
-from toolhop.catalog.tool import Json, Tool
+from toolhop.catalog.tool import Tool
 from toolhop.catalog.toolset import Toolset
+from toolhop.json_data import Json
 from toolhop.server.tools_out.mcp_cancelling import cancellable
 from toolhop.server.tools_out.scope import once_per_toolset, own_version, scope_of
 from toolhop.server.visit import Visit

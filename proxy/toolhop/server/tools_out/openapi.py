@@ -3,8 +3,9 @@
 import msgspec
 from aiohttp import web
 
-from toolhop.catalog.tool import Json, Tool
+from toolhop.catalog.tool import Tool
 from toolhop.catalog.toolset import Toolset
+from toolhop.json_data import Json
 from toolhop.server.tools_out.scope import once_per_toolset, own_version, scope_of
 from toolhop.server.visit import Visit
 

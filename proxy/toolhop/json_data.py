@@ -1,8 +1,12 @@
-"""Bounds what JSON can grow to once it is decoded: a value of two bytes takes a hundred.
+"""JSON objects, and a bound on what JSON can grow to once it is decoded.
 
-Commas and brackets count inside strings too, since those can hold JSON. Text that fits a context
-of a million tokens stays below the limit.
+A value of two bytes can take a hundred. Commas and brackets count inside strings too, since those
+can hold JSON. Text that fits a context of a million tokens stays below the limit.
 """
+
+from typing import Any
+
+Json = dict[str, Any]
 
 MOST_VALUES = 1_000_000
 TOO_DENSE = f"more than {MOST_VALUES:,} values, counted as commas and opening brackets"

@@ -11,7 +11,8 @@ from typer.main import get_command
 
 from toolhop.cli import app
 from toolhop.config import Config
-from toolhop.config_file import section_in, variables
+from toolhop.config.loading import variables
+from toolhop.config.settings import section_in
 
 DOCS = Path(__file__).parent
 MARKER = "<!-- The rest of this page is written by docs/generate.py. -->\n"

@@ -12,7 +12,7 @@ from hypothesis import settings
 from tests.support.client import Client
 from tests.support.process import serving
 from tests.support.upstream import ScriptedUpstream
-from toolhop.config_file import load_config
+from toolhop.config.loading import load_config
 from toolhop.server.run import running
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

@@ -19,7 +19,7 @@ from tests.support.client import Client, eventually
 from tests.support.process import COMMAND, serving
 from tests.support.upstream import calls, says
 from toolhop.cli.demo.servers import HOST, free_port
-from toolhop.config_file import load_config
+from toolhop.config.loading import load_config
 from toolhop.errors import SetupError
 
 ROOT = Path(__file__).parents[1]

@@ -1,6 +1,6 @@
 import pytest
 
-from toolhop.config_file import FILE_VARIABLE, variables
+from toolhop.config.loading import FILE_VARIABLE, variables
 
 
 @pytest.fixture(autouse=True)

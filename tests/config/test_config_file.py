@@ -1,12 +1,16 @@
 import json
+import re
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
+from typing import get_origin
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from toolhop.config_file import explain, load_config
+from toolhop.config.loading import explain, load_config
+from toolhop.config.settings import Config, section_in
 from toolhop.errors import BadSettings, SetupError
 
 GIT = {"mcpServers": {"git": {"command": "uvx", "args": ["mcp-server-git"], "env": {"A": "🙂"}}}}
@@ -362,3 +366,39 @@ def test_a_later_document_of_an_unknown_yaml_version_is_a_plain_error(tmp_path):
     file.write_text("port: 1\n%YAML 9.9\n---\nhost: a\n")
     with pytest.raises(SetupError, match="not valid YAML"):
         load_config(file, {})
+
+
+def numbers(section=Config, path=()):
+    """The way to each setting that takes a number."""
+    for name, field in section.model_fields.items():
+        key = (*path, field.alias or name)
+        if inner := section_in(field.annotation):
+            named = ("a",) if get_origin(field.annotation) is dict else ()
+            yield from numbers(inner, key + named)
+        elif re.search(r"\b(int|float)\b", str(field.annotation)):
+            yield key
+
+
+@pytest.mark.parametrize("key", list(numbers()), ids=".".join)
+def test_true_is_not_a_number(key):
+    text = reduce(lambda inner, name: f"{{{name}: {inner}}}", reversed(key), "true")
+    assert f"{'.'.join(key)}: expected a number." in report(text)
+
+
+def test_a_server_called_settings_keeps_the_spelling_of_its_numbers():
+    config = load(
+        "mcpServers: {settings: {command: x, args: [1.10]}}\n"
+        "keys: {a: {key: x, settings: {mine: {share: 0.50}}}}"
+    )
+    assert config.mcp_servers["settings"].args == ("1.10",)
+    assert config.keys["a"].settings == {"mine": {"share": 0.5}}
+
+
+def test_an_origin_is_kept_as_a_browser_sends_it():
+    config = load("origins: ['https://A.example:443/', 'http://b:80', 'http://c:443']")
+    assert config.origins == ("https://a.example", "http://b", "http://c:443")
+
+
+@pytest.mark.parametrize("host", ["https://toolhop.lan", "*.lan", "a.lan, b.lan"])
+def test_a_host_name_that_no_request_could_have_is_refused(host):
+    assert "hosts.0: expected one exact name" in report(f"hosts: ['{host}']")

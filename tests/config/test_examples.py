@@ -6,7 +6,8 @@ from pydantic import BaseModel
 
 from toolhop.catalog.python_source import load_python_sources
 from toolhop.config import Config
-from toolhop.config_file import load_config, section_in
+from toolhop.config.loading import load_config
+from toolhop.config.settings import section_in
 
 EXAMPLES = Path(__file__).parents[2] / "config"
 

@@ -10,7 +10,8 @@ from typer.main import get_command
 from tests.docs.manual import PAGES, ROOT, blocks, name, prose
 from toolhop.cli import app
 from toolhop.config import Config
-from toolhop.config_file import load_config, section_in
+from toolhop.config.loading import load_config
+from toolhop.config.settings import section_in
 
 OTHER_PROGRAMS = ("- model_id:", "services:", "scrape_configs:")
 """How the YAML for llm, Docker Compose and Prometheus begins."""

@@ -23,7 +23,7 @@ def check(
     """Check the config, the store, the upstream and the tools."""
     with configured(file, upstream=upstream, tools=tools) as config:
         from toolhop.cli.checkup import Checkup
-        from toolhop.config_file import config_path
+        from toolhop.config.loading import config_path
 
         checkup = Checkup(config, model)
         asyncio.run(checkup.run(config_path(file), open_access))

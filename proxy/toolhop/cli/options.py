@@ -41,7 +41,7 @@ OpenAccess = Annotated[
 @contextmanager
 def configured(path: Path | None, **flags: object) -> Iterator["Config"]:
     """Load the config. A `BadSettings` raised in the block is reported by file and line."""
-    from toolhop.config_file import explain, load_config
+    from toolhop.config.loading import explain, load_config
     from toolhop.masking import conceal_secrets_of
 
     config = load_config(path, flags)

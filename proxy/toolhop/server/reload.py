@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 
 from toolhop.catalog.modules import PREFIX
 from toolhop.config import Config
-from toolhop.config_file import config_path, explain, load_config
+from toolhop.config.loading import config_path, explain, load_config
 from toolhop.errors import BadSettings, SetupError
 from toolhop.logs import log
 from toolhop.server.versions import Versions

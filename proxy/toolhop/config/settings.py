@@ -1,111 +1,28 @@
-"""The settings. Each field's docstring is its entry in the configuration reference."""
+"""Every setting. Each field's docstring is its entry in the configuration reference."""
 
-import importlib
-import pkgutil
-import re
-from contextlib import suppress
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    ValidationInfo,
-    field_validator,
-    model_validator,
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+
+from toolhop.config import other_clients
+from toolhop.config.values import (
+    Amount,
+    BearerToken,
+    Count,
+    HostName,
+    ListOf,
+    Location,
+    Names,
+    Origin,
+    Rate,
+    Text,
+    ToolItem,
+    Url,
+    Whole,
 )
-
-PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
-BUILT_IN_PACKAGE = "toolhop_tools"
-TOOL_FILTERS: dict[str, tuple[object, ...]] = {
-    **dict.fromkeys(("tools", "includeTools"), (["*"], "*")),
-    **dict.fromkeys(("disabledTools", "excludeTools"), ([], None)),
-}
-"""How other MCP clients hold back a server's tools, each with the values that hold back none."""
-
-
-def built_in_sources() -> list[str]:
-    modules = pkgutil.iter_modules(importlib.import_module(BUILT_IN_PACKAGE).__path__)
-    return [module.name for module in modules if not module.name.startswith("_")]
-
-
-def _http_url(url: str) -> str:
-    # Only a bare address is quoted back: anything else may be, or hold, a secret.
-    if re.fullmatch(r"(localhost|[\d.]+|[\w.-]+:\d{1,5})(/v1)?/?", url):
-        raise ValueError(f'"{url}" has no scheme. Write "http://{url}".')
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url
-    raise ValueError('expected an address like "http://host:8080" or "https://host".')
-
-
-def _origin(url: str) -> str:
-    if url == "*":
-        raise ValueError('"*" would let any web page run your tools. List each origin.')
-    if not re.fullmatch(r"[a-zA-Z][\w+.-]*://[^/*\s]+/?", url):
-        raise ValueError('expected an origin, with no path, like "https://chat.example".')
-    return url.rstrip("/").lower()
-
-
-def _rate(text: str) -> str:
-    if not re.fullmatch(rf"[1-9]\d*/({'|'.join(PERIODS)})", text := text.replace(" ", "")):
-        raise ValueError(f'write it like "60/minute", per {", ".join(PERIODS)}.')
-    return text
-
-
-def _bearer_token(text: str) -> str:
-    if len(text.split()) != 1:
-        raise ValueError("must be one word, since clients send it as a bearer token.")
-    return text.strip()
-
-
-def _folder(info: ValidationInfo) -> Path:
-    """Paths start at the file's folder, except in settings that flags or variables gave."""
-    context = info.context or {}
-    if "folder" in context and info.field_name not in context.get("overridden", ()):
-        return Path(context["folder"])
-    return Path.cwd()
-
-
-def _location(text: str, info: ValidationInfo) -> str:
-    if not text.strip():
-        raise ValueError("cannot be empty.")
-    try:
-        return text if "://" in text else str(_folder(info) / Path(text).expanduser())
-    except RuntimeError:
-        raise ValueError('the home folder that "~" stands for is unknown.') from None
-
-
-def _tool_item(text: str, info: ValidationInfo) -> str:
-    """A built-in's name stays as it is. Anything else becomes an absolute path."""
-    if "://" in text:
-        raise ValueError("a URL belongs under `mcpServers` or `openapi`.")
-    if text.isidentifier() and (text in built_in_sources() or not (_folder(info) / text).is_dir()):
-        return text
-    return _location(text, info)
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str | dict) else value
-
-
-def _text(value: object) -> object:
-    return str(value).lower() if isinstance(value, bool) else value
-
-
-Url = Annotated[str, AfterValidator(_http_url)]
-Location = Annotated[str, AfterValidator(_location)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-Variables = dict[str, Annotated[str, BeforeValidator(_text)]]
+from toolhop.json_data import Json
 
 
 class Section(BaseModel):
@@ -134,7 +51,7 @@ class UpstreamConfig(Section):
     """The server's base URL. With no path, `/v1` is added."""
     api_key: str = Field(default="", repr=False)
     """Sent as the bearer token."""
-    context_tokens: PositiveInt | None = None
+    context_tokens: Count | None = None
     """The context size, for servers that do not tell it. Otherwise 8,192 is assumed."""
 
     @model_validator(mode="before")
@@ -163,9 +80,9 @@ class OAuthConfig(Section):
 class McpServerConfig(Section):
     command: str | None = None
     """The program to start, for a stdio server."""
-    args: tuple[Annotated[str, BeforeValidator(_text)], ...] = ()
+    args: tuple[Text, ...] = ()
     """Its arguments."""
-    env: Variables = {}
+    env: dict[str, Text] = {}
     """Its environment, beside `PATH`, `HOME` and the like."""
     cwd: Location = Field(default=".", validate_default=True)
     """Its working folder."""
@@ -173,7 +90,7 @@ class McpServerConfig(Section):
     """The address of a remote server."""
     type: Literal["stdio", "http", "sse"] | None = None
     """The transport. Left out, it follows from `command` or `url`."""
-    headers: Variables = {}
+    headers: dict[str, Text] = {}
     """Sent with each request to `url`."""
     oauth: OAuthConfig | None = None
     """Client credentials for `url`."""
@@ -183,26 +100,7 @@ class McpServerConfig(Section):
     @model_validator(mode="before")
     @classmethod
     def _from_other_clients(cls, value: object) -> object:
-        """Read the spellings that servers' READMEs use for other MCP clients."""
-        if not isinstance(value, dict):
-            return value
-        names = dict.fromkeys(("transport", "transportType"), "type")
-        names |= dict.fromkeys(("serverUrl", "httpUrl"), "url")
-        unused = {"autoApprove", "alwaysAllow", "description", "name", "timeout", "trust"}
-        entry = {names.get(key, key): item for key, item in value.items() if key not in unused}
-        if re.fullmatch("streamable[-_]?http", str(entry.get("type")), re.IGNORECASE):
-            entry["type"] = "http"
-        elif entry.get("type") == "local":
-            entry["type"] = "stdio"
-        if isinstance(entry.get("enabled"), bool) and not entry.pop("enabled"):
-            entry["disabled"] = True
-        if isinstance(env := entry.get("env"), dict):
-            entry["env"] = {name: text for name, text in env.items() if text is not None}
-        # A filter that does hold tools back stays, to be refused.
-        for name, harmless in TOOL_FILTERS.items():
-            if entry.get(name) in harmless:
-                entry.pop(name, None)
-        return entry
+        return other_clients.translate(value) if isinstance(value, dict) else value
 
     @model_validator(mode="after")
     def _one_way_in(self) -> Self:
@@ -219,7 +117,7 @@ class OpenApiConfig(Section):
     url: Url | None = None
     """The service's base URL. Left out, it is the document's first server, which for a fetched
     document must be at that document's own origin."""
-    headers: Variables = {}
+    headers: dict[str, Text] = {}
     """Sent with each call, such as `Authorization`."""
     operations: Names = ()
     """Operations to offer beside the read-only ones: ids, tool names or globs."""
@@ -235,51 +133,51 @@ class ModelConfig(Section):
 
 
 class KeyConfig(Section):
-    key: Annotated[str, AfterValidator(_bearer_token)] = Field(min_length=1, repr=False)
+    key: BearerToken = Field(min_length=1, repr=False)
     """The secret that the client sends."""
     tools: Names | None = None
     """Tool names, source names or globs. Left out, all."""
     models: Names | None = None
     """Model names or globs. Left out, all."""
-    rate: Annotated[str, AfterValidator(_rate)] | None = None
+    rate: Rate | None = None
     """Requests per second, minute, hour or day, such as `60/minute`."""
-    concurrent: PositiveInt | None = None
+    concurrent: Count | None = None
     """Requests in progress at once."""
-    daily_tokens: PositiveInt | None = None
+    daily_tokens: Count | None = None
     """Prompt and completion tokens, of all rounds, per UTC day."""
     admin: bool = False
     """May see everyone's activity and the metrics."""
-    settings: dict[str, dict[str, Any]] = Field(default={}, repr=False)
+    settings: dict[str, Json] = Field(default={}, repr=False)
     """This key's own settings per source. For MCP and OpenAPI sources: `headers` or `env`."""
 
 
 class Limits(Section):
-    rounds: PositiveInt = 10
+    rounds: Count = 10
     """Tool rounds in one answer, after which the model is asked to answer."""
-    calls: PositiveInt = 64
+    calls: Count = 64
     """Calls in one round, and calls that one tool may make to others."""
-    tool_seconds: PositiveFloat = 60
+    tool_seconds: Amount = 60
     """Time for one tool call."""
-    answer_seconds: PositiveFloat = 3600
+    answer_seconds: Amount = 3600
     """Time for one answer, all rounds included."""
-    heartbeat_seconds: PositiveFloat = 15
+    heartbeat_seconds: Amount = 15
     """Silence in a stream after which an empty chunk is sent."""
-    request_mb: PositiveFloat = 64
+    request_mb: Amount = 64
     """Size of a request's body."""
-    tool_tokens: NonNegativeInt = 3000
+    tool_tokens: Whole = Field(default=3000, ge=0)
     """Prompt tokens for tool definitions. Past it, the model searches for tools instead."""
-    requests: PositiveInt = 2048
+    requests: Count = 2048
     """Requests in progress in one process. More get a 503."""
-    shutdown_seconds: PositiveFloat = 30
+    shutdown_seconds: Amount = 30
     """Time that answers in progress get to finish after SIGTERM."""
 
 
 class MemoryConfig(Section):
     enabled: bool = True
     """Restore hidden rounds on later turns. `memory: false` is short for turning this off."""
-    days: PositiveFloat = 30
+    days: Amount = 30
     """How long hidden rounds and stored responses are kept."""
-    max_mb: PositiveFloat = 512
+    max_mb: Amount = 512
     """Their size in the store. Past it, the oldest go."""
 
     @model_validator(mode="before")
@@ -289,30 +187,26 @@ class MemoryConfig(Section):
 
 
 class AuditConfig(Section):
-    days: PositiveFloat = 90
+    days: Amount = 90
     """How long the record of tool calls is kept."""
-    max_mb: PositiveFloat = 256
+    max_mb: Amount = 256
     """Its size in the store. Past it, the oldest go."""
 
 
 class Config(Section):
     host: str = Field(default="127.0.0.1", min_length=1)
     """The address to listen on. Any but loopback needs keys, or `--open`."""
-    port: int = Field(default=8081, ge=0, le=65535)
+    port: Whole = Field(default=8081, ge=0, le=65535)
     """The port to listen on."""
-    workers: int = Field(default=1, ge=1, le=256)
+    workers: Whole = Field(default=1, ge=1, le=256)
     """Processes that share the port. Each starts its own MCP servers."""
-    upstream: Annotated[tuple[UpstreamConfig, ...], BeforeValidator(_listed)] = Field(
-        default="http://localhost:8080/v1",
-        validate_default=True,
-        min_length=1,
+    upstream: ListOf[UpstreamConfig] = Field(
+        default="http://localhost:8080/v1", validate_default=True, min_length=1
     )
     """The model server: a URL, a mapping, or a list of either."""
-    tools: Annotated[
-        tuple[Annotated[str, AfterValidator(_tool_item)], ...], BeforeValidator(_listed)
-    ] = ("clock", "weather", "python")
+    tools: ListOf[ToolItem] = ("clock", "weather", "python")
     """Built-in sources or tools, Python files and folders."""
-    settings: dict[str, dict[str, Any]] = Field(default={}, repr=False)
+    settings: dict[str, Json] = Field(default={}, repr=False)
     """Settings per source. A tool reads its own through `Context`."""
     mcp_servers: dict[str, McpServerConfig] = Field(default={}, alias="mcpServers")
     """MCP servers by name."""
@@ -328,11 +222,9 @@ class Config(Section):
     """Tools that need confirmation in a chat, but may run without it on `/mcp` and `/tools`."""
     pinned: Names = ()
     """Tools that stay in the prompt when the rest are found by search."""
-    origins: Annotated[
-        tuple[Annotated[str, AfterValidator(_origin)], ...], BeforeValidator(_listed)
-    ] = ()
+    origins: ListOf[Origin] = ()
     """Web pages that may call toolhop."""
-    hosts: Names = ()
+    hosts: ListOf[HostName] = ()
     """Host names accepted without keys, beside loopback and `host.docker.internal`."""
     store: Location = Field(
         default_factory=lambda: str(platformdirs.user_state_path("toolhop") / "toolhop.db"),
@@ -362,3 +254,10 @@ class Config(Section):
             if (first := names.setdefault(entry.key, name)) != name:
                 raise ValueError(f"{first} and {name} have the same secret. Give each its own.")
         return keys
+
+
+def section_in(annotation: Any) -> type[BaseModel] | None:
+    """The section that a setting holds: alone, in a list or in a mapping by name."""
+    if get_origin(annotation) is None and isinstance(annotation, type):
+        return annotation if issubclass(annotation, BaseModel) else None
+    return next(filter(None, map(section_in, get_args(annotation))), None)

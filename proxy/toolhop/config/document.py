@@ -11,7 +11,11 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
+from toolhop.json_data import Json
+
 Key = tuple[str | int, ...]
+"""The way to a value, such as `("keys", "alice", "tools", 0)`."""
+Problem = tuple[Key, str]
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
@@ -44,9 +48,9 @@ class Unreadable(Exception):
 
 @dataclass
 class Document:
-    data: dict[str, Any] = field(default_factory=dict)
+    data: Json = field(default_factory=dict)
     lines: dict[Key, int] = field(default_factory=dict)
-    problems: list[tuple[Key, str]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     written: dict[Key, tuple[str, str]] = field(default_factory=dict)
     """For values that use variables: the text as expanded, and as written."""
 
@@ -96,6 +100,13 @@ def _line(node: Node) -> int:
     return int(node.start_mark.line) + 1
 
 
+def _is_tool_setting(key: Key) -> bool:
+    match key:
+        case ("settings", *_) | ("keys", _, "settings", *_):
+            return True
+    return False
+
+
 def _text(node: Node) -> str:
     """JSON escapes a character such as an emoji as two halves, which YAML leaves apart."""
     return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace")
@@ -128,9 +139,9 @@ class _Builder:
             limits = f"{MAX_VALUES:,} values or {4 * MAX_BYTES >> 20} MiB"
             raise Unreadable(_line(node), f"more than {limits}, counting each use of an alias.")
 
-    def _mapping(self, node: Node, key: Key, depth: int) -> dict[str, Any]:
-        inherited: dict[str, Any] = {}
-        own: dict[str, Any] = {}
+    def _mapping(self, node: Node, key: Key, depth: int) -> Json:
+        inherited: Json = {}
+        own: Json = {}
         for name_node, item in node.value if key else _top_level(node):
             if not isinstance(name_node, ScalarNode):
                 raise Unreadable(_line(name_node), "expected a name before the colon.")
@@ -146,8 +157,8 @@ class _Builder:
             own[name] = self.value(item, (*key, name), depth)
         return inherited | own
 
-    def _merged(self, node: Node, key: Key, depth: int) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
+    def _merged(self, node: Node, key: Key, depth: int) -> Json:
+        merged: Json = {}
         for base in reversed(node.value) if isinstance(node, SequenceNode) else [node]:
             if not isinstance(base, MappingNode):
                 raise Unreadable(_line(node), '"<<" takes a mapping or a list of mappings.')
@@ -163,8 +174,9 @@ class _Builder:
             return None
         if kind == "bool":
             return text.lower() == "true"
-        # Elsewhere each setting's type decides, so that a key 0123 or a version 1.10 stays whole.
-        if kind in ("int", "float") and "settings" in key and NUMBER.fullmatch(text):
+        # Only tools' own settings have no declared type. Any other number is left as text for its
+        # setting to read, so that a key 0123 or a version 1.10 keeps its spelling.
+        if kind in ("int", "float") and _is_tool_setting(key) and NUMBER.fullmatch(text):
             return json.loads(text)
         expanded = VARIABLE.sub(lambda match: self._variable(match, key), text)
         if expanded != text:

@@ -1,0 +1,29 @@
+"""The settings. `toolhop.config.loading` reads them from flags, variables and the file."""
+
+from toolhop.config.settings import (
+    AuditConfig,
+    Config,
+    KeyConfig,
+    McpServerConfig,
+    MemoryConfig,
+    ModelConfig,
+    OpenApiConfig,
+    Section,
+    UpstreamConfig,
+)
+from toolhop.config.values import BUILT_IN_PACKAGE, PERIODS, built_in_sources
+
+__all__ = [
+    "BUILT_IN_PACKAGE",
+    "PERIODS",
+    "AuditConfig",
+    "Config",
+    "KeyConfig",
+    "McpServerConfig",
+    "MemoryConfig",
+    "ModelConfig",
+    "OpenApiConfig",
+    "Section",
+    "UpstreamConfig",
+    "built_in_sources",
+]

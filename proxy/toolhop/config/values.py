@@ -1,0 +1,116 @@
+"""The kinds of value that settings hold, and how each is checked."""
+
+import importlib
+import pkgutil
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt, ValidationInfo
+
+T = TypeVar("T")
+
+PERIODS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400}
+BUILT_IN_PACKAGE = "toolhop_tools"
+
+
+def built_in_sources() -> list[str]:
+    modules = pkgutil.iter_modules(importlib.import_module(BUILT_IN_PACKAGE).__path__)
+    return [module.name for module in modules if not module.name.startswith("_")]
+
+
+def _http_url(url: str) -> str:
+    # Only a bare address is quoted back: anything else may be, or hold, a secret.
+    if re.fullmatch(r"(localhost|[\d.]+|[\w.-]+:\d{1,5})(/v1)?/?", url):
+        raise ValueError(f'"{url}" has no scheme. Write "http://{url}".')
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return url
+    raise ValueError('expected an address like "http://host:8080" or "https://host".')
+
+
+def _origin(url: str) -> str:
+    if url == "*":
+        raise ValueError('"*" would let any web page run your tools. List each origin.')
+    if not re.fullmatch(r"[a-zA-Z][\w+.-]*://[^/*\s]+/?", url):
+        raise ValueError('expected an origin, with no path, like "https://chat.example".')
+    # A browser's `Origin` never has the scheme's own port.
+    return re.sub(r"^(http://.+):80$|^(https://.+):443$", r"\1\2", url.rstrip("/").lower())
+
+
+def _host_name(text: str) -> str:
+    if re.search(r"[/*,\s]", text):
+        raise ValueError('expected one exact name, with no scheme or "*", like "toolhop.lan".')
+    return text
+
+
+def _rate(text: str) -> str:
+    if not re.fullmatch(rf"[1-9]\d*/({'|'.join(PERIODS)})", text := text.replace(" ", "")):
+        raise ValueError(f'write it like "60/minute", per {", ".join(PERIODS)}.')
+    return text
+
+
+def _bearer_token(text: str) -> str:
+    if len(text.split()) != 1:
+        raise ValueError("must be one word, since clients send it as a bearer token.")
+    return text.strip()
+
+
+def _folder(info: ValidationInfo) -> Path:
+    """Paths start at the file's folder, except in settings that flags or variables gave."""
+    context = info.context or {}
+    if "folder" in context and info.field_name not in context.get("overridden", ()):
+        return Path(context["folder"])
+    return Path.cwd()
+
+
+def _location(text: str, info: ValidationInfo) -> str:
+    if not text.strip():
+        raise ValueError("cannot be empty.")
+    try:
+        return text if "://" in text else str(_folder(info) / Path(text).expanduser())
+    except RuntimeError:
+        raise ValueError('the home folder that "~" stands for is unknown.') from None
+
+
+def _tool_item(text: str, info: ValidationInfo) -> str:
+    """A built-in's name stays as it is. Anything else becomes an absolute path."""
+    if "://" in text:
+        raise ValueError("a URL belongs under `mcpServers` or `openapi`.")
+    if text.isidentifier() and (text in built_in_sources() or not (_folder(info) / text).is_dir()):
+        return text
+    return _location(text, info)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str | dict) else value
+
+
+def _text(value: object) -> object:
+    return str(value).lower() if isinstance(value, bool) else value
+
+
+def _number(value: object) -> object:
+    """Pydantic would read `false` as 0, and `port: false` as any free port."""
+    if isinstance(value, bool):
+        raise ValueError("expected a number.")
+    return value
+
+
+ListOf = Annotated[tuple[T, ...], BeforeValidator(_listed)]
+"""A list, for which a lone item may stand."""
+Names = ListOf[str]
+Text = Annotated[str, BeforeValidator(_text)]
+Whole = Annotated[int, BeforeValidator(_number)]
+Count = Annotated[PositiveInt, BeforeValidator(_number)]
+Amount = Annotated[PositiveFloat, BeforeValidator(_number)]
+Url = Annotated[str, AfterValidator(_http_url)]
+Origin = Annotated[str, AfterValidator(_origin)]
+HostName = Annotated[str, AfterValidator(_host_name)]
+Rate = Annotated[str, AfterValidator(_rate)]
+BearerToken = Annotated[str, AfterValidator(_bearer_token)]
+Location = Annotated[str, AfterValidator(_location)]
+ToolItem = Annotated[str, AfterValidator(_tool_item)]

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from toolhop import ToolError
-from toolhop.catalog.schemas import MAX_CHARACTERS, UnusableSchema, soften, validator
+from toolhop.catalog.schemas import MAX_CHARACTERS, UnusableSchema, soften
+from toolhop.catalog.validation import validator
 
 STRING = {"type": "string"}
 INTEGER = {"type": "integer"}
@@ -164,7 +165,7 @@ def test_a_malformed_keyword_costs_only_its_own_check():
 
 
 def test_the_validator_is_imported_only_when_needed():
-    code = "import sys, toolhop.catalog.schemas; sys.exit('jsonschema_rs' in sys.modules)"
+    code = "import sys, toolhop.catalog.validation; sys.exit('jsonschema_rs' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

@@ -8,6 +8,7 @@ import toolhop
 
 MAX_MATCHES = 8
 AROUND_MATCH = 150
+TITLE_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,10 @@ def split(text: str, size: int) -> list[str]:
         pages.append(text[start:end])
         start = end
     return [*pages, text[start:]]
+
+
+def one_line(text: str, limit: int) -> str:
+    return " ".join(text.split())[:limit]
 
 
 def _plain(text: str) -> str:

@@ -12,7 +12,7 @@ from toolhop_tools._addresses import Policy
 
 MAX_REDIRECTS = 5
 TEXT_TYPES = ("javascript", "json", "toml", "xml", "yaml")
-# Known by its text: the failures of a name's several addresses arrive merged into one error.
+# Recognised by its text, since aiohttp merges the errors of a name's several addresses into one.
 NOT_PUBLIC = "the address is not public"
 HEADERS = {
     "User-Agent": "Mozilla/5.0 (compatible; toolhop)",

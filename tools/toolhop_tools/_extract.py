@@ -31,7 +31,7 @@ def markdown(html: str | bytes, decoded: str, url: str) -> tuple[str, str]:
 
 
 def _with_links(text: str, links: dict[str, str]) -> str:
-    """Trafilatura takes an index for a menu, and keeps its words at most."""
+    """Add the links of a page that is mostly links, which Trafilatura drops as navigation."""
     if "](" in text or 2 * sum(map(len, links.values())) <= len(text):
         return text
     lines = [f"- [{label}]({url})" for url, label in links.items() if label and url[:4] == "http"]

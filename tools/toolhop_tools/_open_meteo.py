@@ -13,6 +13,7 @@ from toolhop_tools._service import Query, Service
 if TYPE_CHECKING:
     import httpx
 
+CREDIT = "Weather data by Open-Meteo.com (https://open-meteo.com/)"
 VARIABLES = "temperature_2m,weather_code,wind_speed_10m"
 # Some servers filter by country only after cutting the list, so ask for the longest.
 CANDIDATES = 100
@@ -87,7 +88,7 @@ class _Weather(msgspec.Struct):
 class OpenMeteo:
     def __init__(self, http: "httpx.AsyncClient", url: str, geocoding_url: str, key: str) -> None:
         prefix = "customer-" if key else ""
-        self.credit = ["Weather data by Open-Meteo.com (https://open-meteo.com/)"]
+        self.credit = [CREDIT]
         self._service = Service("Open-Meteo", http, key)
         self._url = url.rstrip("/") or f"https://{prefix}api.open-meteo.com"
         self._geocoding_url = (

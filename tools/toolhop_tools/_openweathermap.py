@@ -64,7 +64,7 @@ class OpenWeatherMap:
         self._url = url.rstrip("/")
 
     async def locate(self, location: Location) -> Place | None:
-        # Asked by name alone, the geocoder's ranking decides between readings of the area.
+        # Where the area has several readings (CA), the ranking for the bare name decides.
         if len(location.areas) > 1 and (
             place := location.pick(await self._search(location.name, Area()))
         ):

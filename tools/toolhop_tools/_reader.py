@@ -6,13 +6,12 @@ import sys
 import msgspec
 
 import toolhop
-from toolhop_tools._document import Document
+from toolhop_tools._document import TITLE_CHARACTERS, Document, one_line
 from toolhop_tools._download import Download
 from toolhop_tools._slots import Slots
 from toolhop_tools._tether import tethered
 
 WORKERS = Slots(2)
-TITLE_CHARACTERS = 200
 
 
 async def read(download: Download, seconds: float) -> Document:
@@ -27,7 +26,7 @@ async def read(download: Download, seconds: float) -> Document:
         raise toolhop.ToolError("The page's markup cannot be read.") from None
     if not text.strip():
         raise toolhop.ToolError("The page has no readable text. It may need JavaScript.")
-    return Document(download.url, " ".join(title.split())[:TITLE_CHARACTERS], text.strip())
+    return Document(download.url, one_line(title, TITLE_CHARACTERS), text.strip())
 
 
 async def _extract(download: Download) -> bytes:

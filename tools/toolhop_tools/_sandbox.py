@@ -118,7 +118,7 @@ class _Run:
         if isinstance(step, monty.AsyncNameLookupSnapshot):
             return await step.resume_auto()
         name = step.function_name
-        # They have been copied out of the worker by now, so the code gets no second try.
+        # Oversized arguments are in toolhop's memory already, so they end the run, uncatchably.
         check_size(name, step.args, step.kwargs)
         if step.is_os_function and name in (SLEEP, ASYNC_SLEEP):
             work, awaited = partial(asyncio.sleep, *step.args), name == ASYNC_SLEEP

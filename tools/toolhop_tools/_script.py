@@ -65,7 +65,7 @@ def _line_starts(code: str) -> dict[int, int]:
 
 
 def _printing_last_value(code: str) -> str:
-    """Have the sandbox turn the value into text, since its limits do not hold out here."""
+    """Have the code print its last value, so that the sandbox's limits bound that work too."""
     tree = _parse(code)
     if not (tree and tree.body and isinstance(last := tree.body[-1], ast.Expr)):
         return code

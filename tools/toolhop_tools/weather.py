@@ -9,7 +9,7 @@ from pydantic import Field
 import toolhop
 from toolhop_tools import _places, _settings
 from toolhop_tools._forecast import Conditions, Provider
-from toolhop_tools._open_meteo import OpenMeteo
+from toolhop_tools._open_meteo import CREDIT, OpenMeteo
 from toolhop_tools._openweathermap import OpenWeatherMap
 
 Unit = Literal["celsius", "fahrenheit"]
@@ -37,7 +37,7 @@ def toolhop_notes(settings: Mapping[str, Any]) -> list[str]:
     if chosen.owm_key:
         return ["Weather data by OpenWeather (https://openweathermap.org/)."]
     if chosen.open_meteo_api_key:
-        return ["Weather data by Open-Meteo.com (https://open-meteo.com/)."]
+        return [f"{CREDIT}."]
     return [
         "Open-Meteo's free API is for non-commercial use only. "
         "For other use, set OWM_API_KEY or settings.weather.open_meteo_api_key."

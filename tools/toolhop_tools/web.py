@@ -13,7 +13,7 @@ from pydantic import Field
 import toolhop
 from toolhop_tools import _reader, _search, _settings
 from toolhop_tools._addresses import Policy
-from toolhop_tools._document import Document
+from toolhop_tools._document import TITLE_CHARACTERS, Document, one_line
 from toolhop_tools._download import download
 
 CACHE_SECONDS = 300
@@ -21,7 +21,6 @@ CACHE_CHARACTERS = 20_000_000
 MAX_QUERY_CHARACTERS = 400
 MAX_QUERY_WORDS = 50
 MAX_URL_CHARACTERS = 4000
-TITLE_CHARACTERS = 200
 SNIPPET_CHARACTERS = 400
 WEB_URL = re.compile(rf"https?://\S{{1,{MAX_URL_CHARACTERS}}}")
 SCHEME = re.compile(r"[a-z][a-z0-9+.-]*:(?!\d)", re.IGNORECASE)
@@ -65,9 +64,9 @@ async def web_search(ctx: toolhop.Context, query: str) -> toolhop.ToolResult:
     settings = _settings.read(Settings, ctx.settings)
     found = await _hits(ctx, settings, _checked(query))
     hits = [hit for hit in found if WEB_URL.fullmatch(hit.url)][: settings.results]
-    sources = [toolhop.Source(hit.url, _one_line(hit.title, TITLE_CHARACTERS)) for hit in hits]
+    sources = [toolhop.Source(hit.url, one_line(hit.title, TITLE_CHARACTERS)) for hit in hits]
     entries = [
-        f"{number}. {source.title}\n{source.url}\n{_one_line(hit.snippet, SNIPPET_CHARACTERS)}"
+        f"{number}. {source.title}\n{source.url}\n{one_line(hit.snippet, SNIPPET_CHARACTERS)}"
         for number, (hit, source) in enumerate(zip(hits, sources, strict=True), start=1)
     ]
     text = "\n\n".join(map(str.rstrip, entries)) or "Nothing was found. Try other words."
@@ -128,7 +127,3 @@ def _with_scheme(url: str) -> str:
     if len(url) > MAX_URL_CHARACTERS:
         raise toolhop.ToolError(f"The URL is over {MAX_URL_CHARACTERS} characters long.")
     return url if SCHEME.match(url) else f"https://{url}"
-
-
-def _one_line(text: str, limit: int) -> str:
-    return " ".join(text.split())[:limit]

@@ -170,7 +170,7 @@ class Catalog:
 
 
 def _renamed(tool: Tool, source: ToolSource, rival: Tool | None) -> Tool:
-    """The owner can rename a function, but not an outside server's tool."""
+    """Settle a clash of names. A function is its owner's to rename; others get a suffix."""
     if source.kind == "python":
         owner = rival.source if rival else "toolhop itself"
         raise SetupError(

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from toolhop.api import Context, ToolError, ToolResult
-from toolhop.catalog.schemas import validator
 from toolhop.catalog.tool import Tool
+from toolhop.catalog.validation import validator
 from toolhop.json_data import Json
 
 HELPER_SOURCE = "toolhop"
@@ -19,11 +19,11 @@ def helper(
     name: str,
     description: str,
     invoke: Callable[[Any, Context], Awaitable[ToolResult]],
-    required: Json,
+    properties: Json,
     accepted: Json | None = None,
 ) -> Tool:
-    """Build a helper tool. `accepted` is the schema to enforce, where it is more lenient."""
-    schema = {"type": "object", "properties": required, "required": list(required)}
+    """The model is asked for all `properties`. `accepted` is a laxer schema to check calls by."""
+    schema = {"type": "object", "properties": properties, "required": list(properties)}
     check = cache(lambda: validator(accepted or schema))
     return Tool(
         name=f"{HELPER_SOURCE}_{name}",

@@ -48,6 +48,7 @@ class Folder:
 
     def stay_while(self, user: object) -> None:
         """Keep the modules importable for as long as `user` exists."""
+        # A finalizer holds on to its arguments until it runs.
         weakref.finalize(user, lambda folder: None, self).atexit = False
 
 

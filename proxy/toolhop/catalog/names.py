@@ -16,7 +16,7 @@ def tool_names(source: str, originals: Iterable[str]) -> dict[str, str]:
     claims = Counter(wanted.values())
     names: dict[str, str] = {}
     taken: set[str] = set()
-    # Of several that want one name, a tool that was legal as it stood gets it.
+    # Uncontested names go first. A contested one goes to a tool whose own name was legal.
     for original in sorted(wanted, key=lambda original: claims[wanted[original]] > 1):
         name = wanted[original]
         outranked = claims[name] > 1 and _legal(original) != original

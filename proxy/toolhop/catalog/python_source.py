@@ -180,7 +180,7 @@ def _is_marked_in(module: ModuleType, function: AnyFunction) -> bool:
 
 
 def _check_methods(module: ModuleType, offered: list[AnyFunction]) -> None:
-    """A mark that went unseen would leave the file's unmarked functions on offer."""
+    """Refuse a marked method that is not bound: the file would seem unmarked, and offer all."""
     reached = list(map(_plain, offered))
     for kind in filter(inspect.isclass, vars(module).values()):
         for name, member in vars(kind).items() if kind.__module__ == module.__name__ else ():

@@ -1,38 +1,28 @@
-"""A tool's schema has two uses: a plain copy guides the model, and the original checks its calls.
+"""Makes the plain copy of a tool's schema that the model sees.
 
 llama.cpp turns every offered schema into one grammar, so a keyword that it cannot convert fails
 requests that never use the tool. The copy is therefore built from a list of what is known to be
-safe. It may allow more than the original, which is why calls are checked.
+safe. It may allow more than the original, so calls are checked against that (`validation`).
 """
 
-import copy
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import reduce
-from itertools import islice
-from operator import getitem
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import unquote
 
 import msgspec
 
-from toolhop.api import ToolError
 from toolhop.json_data import Json
-
-if TYPE_CHECKING:
-    from jsonschema_rs import ValidationError, Validator
 
 DEPTHS = (10, 6, 4, 3, 2, 1)
 """Levels to spell out. The first at which the copy fits `MAX_CHARACTERS` is used."""
 MAX_CHARACTERS = 48_000
-NODE_CHARACTERS = 24
+NODE_CHARACTERS = 24  # What a subschema is reckoned to cost before its text.
 MAX_VALUE_CHARACTERS = 4000
 MAX_REPEATS = 100  # The grammar unrolls a length bound, and refuses to unroll far.
 MAX_NUMBER = 2**31 - 2  # Larger bounds only spell out a machine type's range.
-MAX_REPAIRS = 64
-MAX_PROBLEMS = 5
-MAX_PROBLEM_CHARACTERS = 240
 
 PLAIN_NAME = re.compile(r"[\w.$@-]{1,64}", re.ASCII)
 TYPES = ("string", "number", "integer", "boolean", "array", "object", "null")
@@ -145,7 +135,6 @@ class _Softener:
         return self._value(items, trail, depth - 1)
 
     def _object(self, node: Json, trail: Trail, depth: int) -> Json:
-        # A dict without repeats, in the author's order.
         required = dict.fromkeys(n for n in _of(list, node, "required") if isinstance(n, str))
         properties = {}
         for name, (schema, refs) in self._members(node, trail).items():
@@ -159,7 +148,7 @@ class _Softener:
         soft: Json = {"properties": properties} if properties else {}
         if required:
             soft["required"] = [name for name in properties if name in required]
-        # To allow other names, the grammar spells out the listed ones, and escapes nothing.
+        # A grammar that allows other names quotes the listed ones unescaped, and odd ones break it.
         if not all(map(PLAIN_NAME.fullmatch, properties)):
             return soft
         others = node.get("additionalProperties", False)
@@ -256,8 +245,9 @@ def _bounds(node: Json, types: list[str]) -> Iterator[tuple[str, float]]:
     if "integer" in types or "number" in types:
         whole = "integer" in types
         low, high = (_number_bounds(node, keywords, whole) for keywords in NUMBER_BOUNDS)
+        step = 1 if whole else 0  # Between integers, each exclusive bound takes one value away.
         gaps = (
-            top - bottom - whole * (f"{lower}{upper}".count("exclusive"))
+            top - bottom - step * sum(key.startswith("exclusive") for key in (lower, upper))
             for lower, bottom in low.items()
             for upper, top in high.items()
         )
@@ -272,53 +262,3 @@ def _number_bounds(node: Json, keywords: tuple[str, ...], whole: bool) -> dict[s
         for key, number in numbers.items()
         if abs(number) <= MAX_NUMBER and not (whole and number % 1)
     }
-
-
-def validator(schema: Json) -> Callable[[Json], Json]:
-    """Make a `Tool.validate` for the schema, or raise `UnusableSchema`."""
-    compiled = _compile(schema)
-
-    def validate(arguments: Json) -> Json:
-        try:
-            if compiled.is_valid(arguments):
-                return arguments
-            problems = [_problem(e) for e in islice(compiled.iter_errors(arguments), MAX_PROBLEMS)]
-        except ValueError as error:
-            problems = [str(error)]
-        raise ToolError(f"Invalid arguments: {'; '.join(problems)}")
-
-    return validate
-
-
-def _compile(schema: Json) -> "Validator":
-    """Real servers ship keywords such as `"required": true`. Those alone go unchecked."""
-    import jsonschema_rs
-
-    for _ in range(MAX_REPAIRS):
-        try:
-            return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
-        except jsonschema_rs.ValidationError as error:
-            schema = _without(schema, error)
-        except ValueError as error:
-            raise UnusableSchema(f"its schema is invalid: {error}") from None
-    raise UnusableSchema("its schema has too many malformed keywords")
-
-
-def _without(schema: Json, error: "ValidationError") -> Json:
-    path = error.instance_path or ["$schema"]  # A dialect that is not known has no path.
-    try:
-        repaired = copy.deepcopy(schema)
-        del reduce(getitem, path[:-1], repaired)[path[-1]]  # type: ignore[arg-type]
-    except (LookupError, TypeError, RecursionError):
-        raise UnusableSchema(f"its schema is invalid: {_problem(error)}") from None
-    return repaired
-
-
-def _problem(error: "ValidationError") -> str:
-    # "Matches no branch" gives a model nothing to act on. The branch that got furthest does.
-    if causes := [cause for branch in getattr(error.kind, "context", ()) for cause in branch]:
-        return _problem(max(causes, key=lambda c: (len(c.instance_path), c.kind.name != "type")))
-    path = ".".join(map(str, error.instance_path))
-    text = f"{path}: {error.message}" if path else error.message
-    half = MAX_PROBLEM_CHARACTERS // 2  # A message quotes the value first and ends with the rule.
-    return text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}"

@@ -5,7 +5,9 @@ link         keeps a connection open, for everyone or for one set of credentials
 connection   one session, from its handshake to its end, and the watch for a hang
 opening      the choice of transport and protocol version
 protocol     the requests that are made in a session
+results      a call's result, as text and images
 stdio, http  the ways to a server
+launcher     the program between toolhop and a stdio server
 """
 
 from toolhop.catalog.mcp.source import McpSource

@@ -18,7 +18,8 @@ def read_result(result: Json) -> ToolResult:
     parts = [_part(block) for block in (content if isinstance(content, list) else [content])]
     texts = [part for part in parts if isinstance(part, str) and part]
     images = tuple(part for part in parts if isinstance(part, Image))
-    structured = result.get("structuredContent", result.get("toolResult"))  # Its first name.
+    # Early versions of the protocol had `toolResult`.
+    structured = result.get("structuredContent", result.get("toolResult"))
     if structured is not None and not _repeats(structured, texts, content):
         texts.append(_json(structured))
     return ToolResult("\n".join(texts), images)

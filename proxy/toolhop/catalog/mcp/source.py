@@ -12,8 +12,9 @@ from toolhop.catalog.mcp.connection import Server
 from toolhop.catalog.mcp.link import Link, PersonalLinks
 from toolhop.catalog.mcp.results import read_result
 from toolhop.catalog.names import tool_names
-from toolhop.catalog.schemas import UnusableSchema, soften, validator
+from toolhop.catalog.schemas import UnusableSchema, soften
 from toolhop.catalog.tool import Tool
+from toolhop.catalog.validation import validator
 from toolhop.config import McpServerConfig
 from toolhop.json_data import Json
 from toolhop.logs import log
@@ -26,8 +27,8 @@ MAX_RETRY_SECONDS = 15
 class McpSource:
     kind = "mcp"
 
-    def __init__(self, name: str, config: McpServerConfig, call_seconds: float = 60) -> None:
-        """`call_seconds` is the time that callers allow, which tells a hang from a hang-up."""
+    def __init__(self, name: str, config: McpServerConfig, call_seconds: float) -> None:
+        """A call that is dropped after `call_seconds` timed out; before that, its client left."""
         self.name = name
         self.tools: Sequence[Tool] = ()
         self.notes: Sequence[str] = ()
@@ -94,7 +95,7 @@ class McpSource:
             self._changed()
 
     def _current(self, name: str, entry: Json) -> Tool:
-        """Equal definitions can differ in the order of their keys, and the prompt must not."""
+        """Keep what is known of a tool that was only reordered, so that the prompt stays."""
         if name not in self._known:
             return self._tool(name, entry)
         old_entry, old = self._known[name]

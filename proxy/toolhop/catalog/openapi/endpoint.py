@@ -40,6 +40,7 @@ class Routes:
             self._globs[operation.method, operation.path.count("/")].append(route)
 
     def diverts(self, operation: Operation, path: str) -> bool:
+        """Whether `path` also fits a route with more fixed text, which a server would prefer."""
         literal = len(PLACEHOLDER.sub("", operation.path))
         rivals = self._globs[operation.method, operation.path.count("/")]
         return any(length > literal and fnmatchcase(path, rival) for length, rival in rivals)

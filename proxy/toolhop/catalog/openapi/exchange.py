@@ -16,11 +16,11 @@ from toolhop.masking import mask
 MAX_REDIRECTS = 5
 MAX_REPLY_BYTES = 3 << 20
 MAX_ERROR_CHARACTERS = 500
-# Whoever calls bounds the whole exchange.
+# The caller bounds the exchange as a whole, so only connecting has a limit here.
 TIMEOUT = httpx.Timeout(None, connect=10).as_dict()
 NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 GATEWAY_FAILURES = (502, 504)
-# httpx unpacks each read whole. One layer of these grows a thousandfold at most.
+# httpx inflates each read whole. These grow a thousandfold at most; others, or a chain, far more.
 ENCODINGS = ("", "identity", "gzip", "deflate")
 BINARY = re.compile(r"(audio|font|video)/.*|image/(?!svg).*|application/(pdf|zip|gzip)")
 

@@ -59,6 +59,7 @@ class Service:
         return dict(layers.values())
 
     def _fixes(self, name: str) -> bool:
+        """Whether the model may not set this in a query. Some servers obey `_method=DELETE`."""
         return name == "_method" or name in self._params
 
 

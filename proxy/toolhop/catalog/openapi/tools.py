@@ -15,8 +15,9 @@ from toolhop.catalog.openapi.endpoint import Endpoint, Routes
 from toolhop.catalog.openapi.exchange import MAX_REPLY_BYTES, exchange, result
 from toolhop.catalog.openapi.operations import PLACEHOLDER, Operation, Signatures, list_operations
 from toolhop.catalog.openapi.service import Service, basic_auth, origin
-from toolhop.catalog.schemas import UnusableSchema, soften, validator
+from toolhop.catalog.schemas import UnusableSchema, soften
 from toolhop.catalog.tool import Tool
+from toolhop.catalog.validation import validator
 from toolhop.config import OpenApiConfig
 from toolhop.json_data import Json
 

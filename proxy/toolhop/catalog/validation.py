@@ -1,0 +1,69 @@
+"""Checks a call's arguments against its tool's original JSON Schema."""
+
+import copy
+from collections.abc import Callable
+from functools import reduce
+from itertools import islice
+from operator import getitem
+from typing import TYPE_CHECKING
+
+from toolhop.api import ToolError
+from toolhop.catalog.schemas import UnusableSchema
+from toolhop.json_data import Json
+
+if TYPE_CHECKING:
+    from jsonschema_rs import ValidationError, Validator
+
+MAX_REPAIRS = 64
+MAX_PROBLEMS = 5
+MAX_PROBLEM_CHARACTERS = 240
+
+
+def validator(schema: Json) -> Callable[[Json], Json]:
+    """Make a `Tool.validate` for the schema, or raise `UnusableSchema`."""
+    compiled = _compile(schema)
+
+    def validate(arguments: Json) -> Json:
+        try:
+            if compiled.is_valid(arguments):
+                return arguments
+            problems = [_problem(e) for e in islice(compiled.iter_errors(arguments), MAX_PROBLEMS)]
+        except ValueError as error:
+            problems = [str(error)]
+        raise ToolError(f"Invalid arguments: {'; '.join(problems)}")
+
+    return validate
+
+
+def _compile(schema: Json) -> "Validator":
+    """Real servers ship keywords such as `"required": true`. Those alone go unchecked."""
+    import jsonschema_rs
+
+    for _ in range(MAX_REPAIRS):
+        try:
+            return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+        except jsonschema_rs.ValidationError as error:
+            schema = _without(schema, error)
+        except ValueError as error:
+            raise UnusableSchema(f"its schema is invalid: {error}") from None
+    raise UnusableSchema("its schema has too many malformed keywords")
+
+
+def _without(schema: Json, error: "ValidationError") -> Json:
+    path = error.instance_path or ["$schema"]  # A dialect that is not known has no path.
+    try:
+        repaired = copy.deepcopy(schema)
+        del reduce(getitem, path[:-1], repaired)[path[-1]]  # type: ignore[arg-type]
+    except (LookupError, TypeError, RecursionError):
+        raise UnusableSchema(f"its schema is invalid: {_problem(error)}") from None
+    return repaired
+
+
+def _problem(error: "ValidationError") -> str:
+    # "Matches no branch" gives a model nothing to act on. The branch that got furthest does.
+    if causes := [cause for branch in getattr(error.kind, "context", ()) for cause in branch]:
+        return _problem(max(causes, key=lambda c: (len(c.instance_path), c.kind.name != "type")))
+    path = ".".join(map(str, error.instance_path))
+    text = f"{path}: {error.message}" if path else error.message
+    half = MAX_PROBLEM_CHARACTERS // 2  # A message quotes the value first and ends with the rule.
+    return text if len(text) <= 2 * half else f"{text[:half]}…{text[-half:]}"

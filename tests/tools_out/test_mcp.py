@@ -188,7 +188,7 @@ async def test_the_size_limit_is_toolhops_own(start):
         assert (await send(proxy, "tools/call", call))[0].status == status
 
 
-async def test_there_is_no_stream_to_get(proxy):
+async def test_a_get_outside_a_session_is_refused(proxy):
     async with proxy.http.get("/mcp") as response:
         assert (response.status, response.headers["Allow"]) == (405, "POST")
 

@@ -10,12 +10,21 @@ from toolhop.logs import log
 from toolhop.server.service import Common, Flag, Service
 from toolhop.server.team.metrics import Metrics
 
+_owners: dict[Service, "Versions"] = {}
+
+
+def versions_of(service: Service) -> "Versions":
+    """For a request whose reply outlasts the version that it began on."""
+    return _owners[service]
+
 
 class Versions:
     current: Service
 
     def __init__(self, open_access: bool, had_keys: Flag | None) -> None:
         self.metrics = Metrics()
+        self.changed = asyncio.Event()
+        """Is set, and replaced, at the next reload or change in a source's tools."""
         self._had_keys: Flag = SimpleNamespace(value=False) if had_keys is None else had_keys
         self._common = Common(open_access, self._had_keys, self.metrics, self._tools_changed)
         self._live: list[Service] = []
@@ -27,6 +36,7 @@ class Versions:
         self._note_keys(previous)
         service = Service(config, self._common, previous, reread_tools)
         self._live.append(service)
+        _owners[service] = self
         try:
             await service.start()
         except BaseException:
@@ -35,6 +45,7 @@ class Versions:
         self.current = service
         self._note_keys(service)
         self.metrics.upstreams = service.pool.upstreams
+        self._announce()
         if previous and not previous.visits:
             self._retire(previous)
 
@@ -55,13 +66,16 @@ class Versions:
             await self._closing
 
     def _note_keys(self, service: Service | None) -> None:
+        """Once a version has needed keys, no later one serves without."""
         if service and service.access.keys_required:
             self._had_keys.value = True
 
     def _retire(self, service: Service) -> None:
+        """Close those of its parts that no other version has taken over."""
         if service not in self._live:
             return
         self._live.remove(service)
+        del _owners[service]
         in_use = {id(part) for other in self._live for part in other.parts.values()}
         parts = AsyncExitStack()
         for part in service.parts.values():
@@ -73,6 +87,11 @@ class Versions:
     def _tools_changed(self) -> None:
         for service in self._live:
             service.catalog.refresh()
+        self._announce()
+
+    def _announce(self) -> None:
+        self.changed.set()
+        self.changed = asyncio.Event()
 
 
 async def _close(parts: AsyncExitStack, after: asyncio.Task[None] | None) -> None:

@@ -29,4 +29,5 @@ ROUTES = [
     Route("POST", "/tools/{name}", calls.call_tool),
     Route("GET", "/openapi.json", openapi.document),
     Route("POST", "/mcp", _mcp),
+    Route("GET", "/mcp", _mcp),
 ]

@@ -1,7 +1,7 @@
-"""`POST /mcp`: hands one message to the SDK's streamable HTTP transport.
+"""`/mcp`: hands one message to the SDK's streamable HTTP transport.
 
 Each request gets a server of its own, which lives in the request's task. So any replica can answer,
-a hang-up cancels the call, and nothing outlives a reload.
+a hang-up cancels the call, and no server outlives a reload.
 """
 
 import asyncio
@@ -9,11 +9,14 @@ from collections.abc import MutableMapping
 from typing import Any
 
 from aiohttp import web
+from mcp.server import Server
+from mcp.server.streamable_http import MCP_SESSION_ID_HEADER
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
 
-from toolhop.server.tools_out import mcp_cancelling
-from toolhop.server.tools_out.mcp_server import make_server
+from toolhop.errors import ApiError
+from toolhop.server.tools_out import mcp_cancelling, mcp_notices
+from toolhop.server.tools_out.mcp_server import Subscription, make_server
 from toolhop.server.visit import Visit
 
 Message = MutableMapping[str, Any]
@@ -22,10 +25,22 @@ _LEFT_TO_THE_GATE = TransportSecuritySettings(enable_dns_rebinding_protection=Fa
 
 
 async def serve(visit: Visit) -> web.Response:
+    if visit.http.method == "GET":
+        # A client of the SSE transport begins with a GET, and would wait on this stream for good.
+        if MCP_SESSION_ID_HEADER not in visit.http.headers:
+            message = "/mcp speaks streamable HTTP, which begins with a POST."
+            raise ApiError(405, message, code="bad_method", headers={"Allow": "POST"})
+        return mcp_notices.for_session(visit)
     body = await visit.body()
     mcp_cancelling.notice(visit, body)
+    subscriptions: list[Subscription] = []
+    reply = await _exchange(visit, body, make_server(visit, subscriptions.append))
+    return mcp_notices.for_subscription(visit, subscriptions[0]) if subscriptions else reply
+
+
+async def _exchange(visit: Visit, body: bytes, server: Server[Any]) -> web.Response:
     manager = StreamableHTTPSessionManager(
-        make_server(visit),
+        server,
         stateless=True,
         json_response=True,  # The SDK's own client refuses an event of more than 1 MiB.
         security_settings=_LEFT_TO_THE_GATE,

@@ -1,10 +1,13 @@
 """One caller's tools, as an MCP server."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import msgspec
 from mcp import MCPError, types
-from mcp.server import Server, ServerRequestContext
+from mcp.server import NotificationOptions, Server, ServerRequestContext
+from mcp.server.models import InitializationOptions
+from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 
 from toolhop.catalog.runner import Outcome
 from toolhop.catalog.tool import Tool
@@ -23,12 +26,23 @@ class _Outline(msgspec.Struct):
     required: list[str] = []
 
 
-def make_server(visit: Visit) -> Server[Any]:
+class Subscription(NamedTuple):
+    id: int | str | None
+    wants_tools: bool
+
+
+class _Server(Server[Any]):
+    def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
+        """Without sessions of its own, the SDK would promise older clients no notices."""
+        return super().create_initialization_options(NotificationOptions(tools_changed=True))
+
+
+def make_server(visit: Visit, subscribed: Callable[[Subscription], None]) -> Server[Any]:
     scope = scope_of(visit, "mcp")
     tools = scope.toolset.tools
 
     async def list_tools(_: object, __: object) -> types.ListToolsResult:
-        return _listing(scope.toolset)
+        return listing(scope.toolset)
 
     async def call_tool(
         context: ServerRequestContext[Any], call: types.CallToolRequestParams
@@ -39,18 +53,25 @@ def make_server(visit: Visit) -> Server[Any]:
             raise MCPError(types.INVALID_PARAMS, outcome.result.text.removeprefix("Error: "))
         return _result(outcome)
 
-    return Server(
+    async def listen(
+        context: ServerRequestContext[Any], asked: types.SubscriptionsListenRequestParams
+    ) -> types.SubscriptionsListenResult:
+        subscribed(Subscription(context.request_id, bool(asked.notifications.tools_list_changed)))
+        return types.SubscriptionsListenResult(_meta={SUBSCRIPTION_ID_META_KEY: context.request_id})
+
+    return _Server(
         "toolhop",
         version=own_version(),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_subscriptions_listen=listen,
         # Without this, the SDK lists every tool before each call.
         get_tool_input_schema=lambda name: _schema(tools[name]) if name in tools else None,
     )
 
 
 @once_per_toolset
-def _listing(toolset: Toolset) -> types.ListToolsResult:
+def listing(toolset: Toolset) -> types.ListToolsResult:
     return types.ListToolsResult(tools=[_tool(tool) for tool in toolset.tools.values()])
 
 

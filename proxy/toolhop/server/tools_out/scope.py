@@ -1,4 +1,4 @@
-"""What the doors share: what a request may see and run, and how that is described."""
+"""What `/tools`, `/openapi.json` and `/mcp` share: the tools that a request may see and run."""
 
 from collections.abc import Callable
 from functools import cache
@@ -9,6 +9,8 @@ from toolhop.catalog.catalog import Selection
 from toolhop.catalog.helpers import HELPER_SOURCE
 from toolhop.catalog.runner import Door, Scope
 from toolhop.catalog.toolset import Toolset
+from toolhop.conversation.request import Asker
+from toolhop.server.service import Service
 from toolhop.server.visit import Visit
 
 T = TypeVar("T")
@@ -19,9 +21,12 @@ _SEARCH_PAIR = frozenset({f"{HELPER_SOURCE}_search_tools", f"{HELPER_SOURCE}_cal
 
 def scope_of(visit: Visit, door: Door) -> Scope:
     asker, key = visit.asker, visit.asker.key
-    selection = Selection((key.tools if key else None, asker.tools), _SEARCH_PAIR)
-    toolset = visit.service.catalog.select(selection)
-    return Scope(toolset, asker.caller, door, key.settings if key else {})
+    return Scope(toolset_of(visit.service, asker), asker.caller, door, key.settings if key else {})
+
+
+def toolset_of(service: Service, asker: Asker) -> Toolset:
+    lists = (asker.key.tools if asker.key else None, asker.tools)
+    return service.catalog.select(Selection(lists, _SEARCH_PAIR))
 
 
 def once_per_toolset(describe: Callable[[Toolset], T]) -> Callable[[Toolset], T]:

@@ -1,4 +1,5 @@
 import tracemalloc
+from importlib.resources import files
 
 import pytest
 
@@ -235,3 +236,18 @@ async def test_its_clock_is_the_servers(spawn):
     proxy = await spawn(tools=["python"], env={"TZ": "XXX+11"})
     code = "import datetime\nstr(datetime.datetime.now().astimezone())"
     assert "-11:00" in await (await proxy.http.post("/tools/python", json={"code": code})).text()
+
+
+async def test_its_clock_knows_summer_time(spawn):
+    proxy = await spawn(tools=["python"], env={"TZ": "Europe/Oslo"})
+    noons = "(1736942400, 1752580800)"  # In UTC, in January and July.
+    code = f"from datetime import datetime\n[datetime.fromtimestamp(t).hour for t in {noons}]"
+    assert "[13, 14]" in await (await proxy.http.post("/tools/python", json={"code": code})).text()
+
+
+async def test_its_clock_goes_by_what_the_zones_file_holds_and_not_by_its_name(spawn, tmp_path):
+    (mounted := tmp_path / "zoneinfo" / "UTC").parent.mkdir()
+    mounted.write_bytes(files("tzdata.zoneinfo").joinpath("Asia/Tokyo").read_bytes())
+    proxy = await spawn(tools=["python"], env={"TZ": str(mounted)})
+    code = "import datetime\nstr(datetime.datetime.now().astimezone())"
+    assert "+09:00" in await (await proxy.http.post("/tools/python", json={"code": code})).text()

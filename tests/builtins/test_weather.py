@@ -54,6 +54,43 @@ async def test_a_forecast_has_a_line_per_three_hours_in_local_time(call):
     ]
 
 
+SATURDAY_NIGHT = 1761429600  # 22:00 UTC on 25 October 2025. Europe's clocks go back 3 hours later.
+
+
+def owm_periods(start, offset):
+    periods = [{"dt": start + n * 10800, "main": {"temp": 9}} for n in range(3)]
+    return {"list": periods, "city": {"timezone": offset}}
+
+
+async def test_a_forecast_follows_a_clock_change(call, services):
+    # Both services keep to the offset that holds when they are asked.
+    times = ["2025-10-25T23:00", *(f"2025-10-26T{hour:02}:00" for hour in range(8))]
+    zone = {"timezone": "Europe/London", "utc_offset_seconds": 3600}
+    services.script("/v1/forecast", zone | {"hourly": {"time": times, "temperature_2m": [9] * 9}})
+    services.script("/data/2.5/forecast", owm_periods(SATURDAY_NIGHT, 3600))
+    assert lines(await call("get_weather_forecast", location="London,GB"))[1:] == [
+        "- Sat, 25 Oct 2025 23:00:00: 9°C",
+        "- Sun, 26 Oct 2025 01:00:00: 9°C",
+        "- Sun, 26 Oct 2025 04:00:00: 9°C",
+    ]
+
+
+async def test_a_clock_change_just_before_the_first_period_is_followed(owm, services):
+    services.script("/data/2.5/forecast", owm_periods(SATURDAY_NIGHT + 10800, 3600))
+    result = await (await owm())("get_weather_forecast", location="London,GB")
+    assert lines(result)[1] == "- Sun, 26 Oct 2025 01:00:00: 9°C"
+
+
+async def test_a_time_names_its_offset_where_the_clocks_may_or_may_not_change(owm, services):
+    # Early on 2 November 2025. Arizona has the Pacific coast's summer offset, and keeps it.
+    services.script("/data/2.5/forecast", owm_periods(1762063200, -7 * 3600))
+    result = await (await owm())("get_weather_forecast", location="Portland, OR", periods=2)
+    assert lines(result)[1:] == [
+        "- Sat, 01 Nov 2025 23:00:00: 9°C",
+        "- Sun, 02 Nov 2025 02:00:00 UTC-07:00: 9°C",
+    ]
+
+
 async def test_asking_for_48_periods_gives_the_40_that_exist(call):
     assert len(lines(await call("get_weather_forecast", location="London", periods=48))[1:]) == 40
 

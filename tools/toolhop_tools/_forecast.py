@@ -20,7 +20,7 @@ class Conditions:
 
 
 Period = tuple[datetime, Conditions]
-"""The time is the place's own."""
+"""The time on the place's clocks, without a zone. Where that is not certain, it has an offset."""
 
 
 class Provider(Protocol):

@@ -1,11 +1,13 @@
 """Weather from Open-Meteo."""
 
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 from itertools import zip_longest
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 import msgspec
 
+from toolhop_tools import _zones
 from toolhop_tools._forecast import HOURS_PER_PERIOD, Conditions, Period
 from toolhop_tools._places import Location, Place
 from toolhop_tools._service import Query, Service
@@ -83,6 +85,14 @@ class _Hourly(msgspec.Struct):
 class _Weather(msgspec.Struct):
     current: _Current = msgspec.field(default_factory=_Current)
     hourly: _Hourly = msgspec.field(default_factory=_Hourly)
+    timezone: str = ""
+    utc_offset_seconds: int = 0
+
+    def on_the_clock(self, time: str) -> datetime:
+        """All times come at the present offset, even those after a clock change."""
+        offset = timezone(timedelta(seconds=self.utc_offset_seconds))
+        zones = [ZoneInfo(self.timezone)] if self.timezone in _zones.names() else []
+        return _zones.on_the_clock(datetime.fromisoformat(time).replace(tzinfo=offset), zones)
 
 
 class OpenMeteo:
@@ -110,14 +120,15 @@ class OpenMeteo:
 
     async def forecast(self, place: Place, periods: int) -> list[Period]:
         query: Query = {"hourly": VARIABLES, "forecast_hours": periods * HOURS_PER_PERIOD}
-        hourly = (await self._weather(place, query)).hourly
+        weather = await self._weather(place, query)
+        hourly = weather.hourly
         hours = list(
             zip_longest(
                 hourly.time, hourly.temperature_2m, hourly.weather_code, hourly.wind_speed_10m
             )
         )
         return [
-            (datetime.fromisoformat(time), _conditions(celsius, code, wind))
+            (weather.on_the_clock(time), _conditions(celsius, code, wind))
             for time, celsius, code, wind in hours[::HOURS_PER_PERIOD]
             if time
         ]

@@ -1,11 +1,12 @@
 """Weather from OpenWeatherMap."""
 
-from datetime import UTC, datetime
+from datetime import datetime, timedelta, timezone
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 
-from toolhop_tools._forecast import Conditions, Period
+from toolhop_tools import _zones
+from toolhop_tools._forecast import HOURS_PER_PERIOD, Conditions, Period
 from toolhop_tools._places import Area, Location, Place
 from toolhop_tools._service import Query, Service
 
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 
 Reply = TypeVar("Reply")
 
+PERIOD = timedelta(hours=HOURS_PER_PERIOD)
 CANDIDATES = 5  # The most that the geocoder gives.
 
 
@@ -79,11 +81,18 @@ class OpenWeatherMap:
 
     async def forecast(self, place: Place, periods: int) -> list[Period]:
         forecast = await self._get("/data/2.5/forecast", {**_at(place), "cnt": periods}, _Forecast)
-        return [
-            (datetime.fromtimestamp(period.dt + forecast.city.timezone, UTC), period.conditions())
+        offset = timezone(timedelta(seconds=forecast.city.timezone))
+        found = [
+            (datetime.fromtimestamp(period.dt, offset), period.conditions())
             for period in forecast.periods
             if period.dt is not None
         ]
+        if not found:
+            return []
+        # The service names no zone, only the offset of now, which is within a period of the start.
+        start = found[0][0]
+        zones = _zones.with_offset(place.country, offset, start - PERIOD, start)
+        return [(_zones.on_the_clock(time, zones), conditions) for time, conditions in found]
 
     async def _search(self, name: str, area: Area) -> list[Place]:
         state = area.region_code if area.country == "US" else ""  # It knows no other regions.

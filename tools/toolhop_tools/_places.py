@@ -8,9 +8,9 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 
 import toolhop
+from toolhop_tools import _zones
 
 # The time zone database has the ISO 3166 codes, but not every name that people use.
 COUNTRY_ALIASES = {
@@ -131,8 +131,7 @@ def _region_names() -> dict[str, list[Area]]:
 
 @cache
 def _countries() -> dict[str, str]:
-    table = files("tzdata.zoneinfo").joinpath("iso3166.tab").read_text(encoding="utf-8")
-    rows = [line.split("\t") for line in table.splitlines() if not line.startswith("#")]
+    rows = [*_zones.table("iso3166.tab")]
     rows += [[code, name] for code, names in COUNTRY_ALIASES.items() for name in names.split(", ")]
     return {_fold(spelling): code for code, name in rows for spelling in (code, name)}
 

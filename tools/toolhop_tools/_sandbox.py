@@ -12,6 +12,7 @@ from typing import Any
 import pydantic_monty as monty
 
 import toolhop
+from toolhop_tools import _zones
 from toolhop_tools._host import Host, check_size
 from toolhop_tools._script import Script
 from toolhop_tools._tether import tethered
@@ -66,13 +67,11 @@ async def run(script: Script, host: Host, seconds: float, memory: int, output_li
 @contextlib.asynccontextmanager
 async def _worker(limits: monty.ResourceLimits) -> AsyncIterator[monty.AsyncMontySession]:
     """A worker starts in a few milliseconds, so none is kept and no two runs share one."""
-    pid, now = None, time.localtime()
-    zone = monty.TimeZone(offset_seconds=now.tm_gmtoff, name=now.tm_zone)
-    policy = monty.OSPolicy(sleep_system_max=float("inf"), timezone=zone)
+    pid = None
     try:
         async with (
             monty.AsyncMonty(min_processes=0, max_processes=1) as pool,
-            pool.checkout(limits=limits, os_policy=policy) as session,
+            _session(pool, limits) as session,
             tethered(pid := session.worker_pid),
         ):
             yield session
@@ -82,6 +81,20 @@ async def _worker(limits: monty.ResourceLimits) -> AsyncIterator[monty.AsyncMont
             with contextlib.suppress(ChildProcessError):
                 await asyncio.to_thread(os.waitpid, pid, 0)
         raise
+
+
+def _session(pool: monty.AsyncMonty, limits: monty.ResourceLimits) -> monty.AsyncMontySession:
+    """Code runs in the server's time zone: by name if it has one, else at its present offset."""
+
+    def in_zone(zone: str | monty.TimeZone) -> monty.AsyncMontySession:
+        policy = monty.OSPolicy(sleep_system_max=float("inf"), timezone=zone)
+        return pool.checkout(limits=limits, os_policy=policy)
+
+    try:
+        return in_zone(_zones.local_name())
+    except ValueError:  # There is no name, or Monty does not know it.
+        now = time.localtime()
+        return in_zone(monty.TimeZone(offset_seconds=now.tm_gmtoff, name=now.tm_zone))
 
 
 class _Run:

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta, tzinfo
 from datetime import timezone as fixed_offset
 from functools import cache
-from importlib.resources import files
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import toolhop
-from toolhop_tools import _settings
+from toolhop_tools import _settings, _zones
 
 OFFSET = re.compile(r"(?:utc|gmt)?\s*([+-])(0?\d|1[0-4])(?::?([0-5]\d))?")
 
@@ -55,7 +54,7 @@ def _zone(name: str) -> tzinfo | None:
 
 @cache
 def _zone_names() -> dict[str, str]:
-    names = files("tzdata").joinpath("zones").read_text(encoding="utf-8").split()
+    names = sorted(_zones.names())
     # Other groups end in words that are no cities: Eastern is in Canada/ and in US/.
     groups = ("Africa", "America", "Asia", "Atlantic", "Australia", "Europe", "Indian", "Pacific")
     cities = {name.rpartition("/")[2].lower(): name for name in names if name.startswith(groups)}

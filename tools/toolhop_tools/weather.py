@@ -15,6 +15,7 @@ from toolhop_tools._openweathermap import OpenWeatherMap
 Unit = Literal["celsius", "fahrenheit"]
 
 CACHE_SECONDS = 600  # OpenWeatherMap asks for at most one request per place in this time.
+TIME_FORMAT = "%a, %d %b %Y %H:%M:%S %Z"
 MAX_PERIODS = 40
 MAX_LOCATION_CHARACTERS = 200
 MPH_PER_METRE_PER_SECOND = 2.23694
@@ -76,7 +77,7 @@ async def get_weather_forecast(
     place = await _locate(provider, location)
     periods = min(periods, MAX_PERIODS)
     lines = [
-        f"- {time:%a, %d %b %Y %H:%M:%S}: {weather}"
+        f"- {time.strftime(TIME_FORMAT).rstrip()}: {weather}"
         for time, conditions in (await provider.forecast(place, periods))[:periods]
         if (weather := _describe(conditions, unit))
     ]

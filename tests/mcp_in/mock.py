@@ -73,6 +73,10 @@ class Mock:
                 return [CHANGED, reply | {"result": text("announced")}]
             case "tools/call", "reject":
                 return [reply | {"error": {"code": -32602, "message": f"bad key {identity}"}}]
+            case "tools/call", "garble":
+                fields = params["arguments"]
+                too_deep = {"result": {"content": json.loads("[" * 300 + "]" * 300)}}
+                return [reply | (too_deep if "deep" in fields else fields)]
             case "tools/call", name:
                 result = self.run(name, params["arguments"], identity)
             case _:
@@ -98,7 +102,7 @@ class Mock:
             case "whoami":
                 return text(str(identity))
             case "environment":
-                return text(json.dumps(sorted(os.environ)))
+                return text(json.dumps(dict(os.environ)))
             case "complain":
                 print(f"could not log in with {identity}", file=sys.stderr, flush=True)
             case "crash":
@@ -130,6 +134,8 @@ def main(folder, *quirks):
         print("Server starting...", flush=True)
         sys.stderr.buffer.write(b"\xff" * 300_000 + b"\n")
     for line in sys.stdin:
+        if "noisy" in quirks:  # A log on the wrong stream, which names the request's id.
+            print(json.dumps({"id": json.loads(line).get("id"), "log": "asked"}), flush=True)
         for message in mock.answer(json.loads(line), os.environ.get("TOKEN")):
             print(json.dumps(message), flush=True)
     if "stubborn" in quirks:

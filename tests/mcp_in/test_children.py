@@ -1,6 +1,7 @@
 """The processes of stdio servers."""
 
 import json
+import os
 import shlex
 import signal
 
@@ -12,17 +13,52 @@ from tests.support.client import eventually
 BASICS = {"HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"}
 
 
+@pytest.fixture
+def environment(serve, mock, monkeypatch):
+    """What a child gets beside the basics, when toolhop has `own` and the entry's `env` `given`."""
+
+    async def environment(own, given):
+        for name in os.environ.keys() - BASICS:
+            if not name.startswith(("PYTEST", "XDG", "TOOLHOP")):
+                monkeypatch.delenv(name)
+        for name, value in own.items():
+            monkeypatch.setenv(name, value)
+        # Python would add this variable of its own accord.
+        proxy = await serve(mock.stdio() | {"env": given | {"LC_CTYPE": "C.UTF-8"}})
+        found = json.loads(await run(proxy, "s_environment"))
+        return {name: found[name] for name in found.keys() - BASICS - {"LC_CTYPE"}}
+
+    return environment
+
+
 def wrapped(entry):
     """Behind a shell that stays its parent, as `npx` does."""
     command = shlex.join([entry["command"], *entry["args"]])
     return {"command": "sh", "args": ["-c", f"{command}; exit"]}
 
 
-async def test_a_child_gets_only_the_environment_given(serve, mock, monkeypatch):
-    monkeypatch.setenv("PRIVATE", "1")
-    given = {"odd.name:x": "1", "LC_CTYPE": "C.UTF-8"}
-    proxy = await serve(mock.stdio() | {"env": given})
-    assert set(json.loads(await run(proxy, "s_environment"))) - BASICS == set(given)
+async def test_a_child_gets_its_own_variables_and_not_toolhops(environment):
+    assert await environment({"PRIVATE": "1"}, {"odd.name:x": "1"}) == {"odd.name:x": "1"}
+
+
+async def test_a_child_gets_the_proxy_the_certificates_and_the_time_zone(environment):
+    own = {
+        "https_proxy": "http://127.0.0.1:9",
+        "NO_PROXY": "127.0.0.1",
+        "NODE_EXTRA_CA_CERTS": "/home/ada@corp/ca.pem",
+        "TZ": "UTC",
+    }
+    assert await environment(own, {}) == own
+
+
+async def test_a_proxys_login_is_not_handed_on(environment):
+    own = {"HTTPS_PROXY": "http://ada:pw@127.0.0.1:9", "all_proxy": "ada:pw@127.0.0.1:9"}
+    assert await environment(own, {}) == {}
+
+
+async def test_a_childs_own_proxy_wins_in_either_case(environment):
+    given = {"HTTPS_PROXY": ""}
+    assert await environment({"https_proxy": "http://127.0.0.1:9"}, given) == given
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])

@@ -101,6 +101,11 @@ async def test_half_a_character_costs_neither_the_tools_nor_a_result(serve, entr
     assert (await run(proxy, "s_cut", times=50_000)).startswith("🐈 \\ud83d \ufffd" * 20)
 
 
-async def test_a_malformed_reply_is_named_in_a_line(serve, entries):
-    told = await run(await serve(entries["http"]), "s_reply", result=None)
-    assert "its reply is not valid JSON-RPC. Outcome unknown" in told
+async def test_a_malformed_reply_fails_its_call_at_once(serve, entry):
+    proxy = await serve(entry, limits={"tool_seconds": 5})
+    told = [await run(proxy, "s_reply", result=result) for result in (None, "done", [1])]
+    told += [
+        await run(proxy, "s_garble", **fields) for fields in ({}, {"error": "no"}, {"deep": 1})
+    ]
+    assert all("its reply is not valid JSON-RPC. Outcome unknown" in text for text in told), told
+    assert await echoes(proxy)

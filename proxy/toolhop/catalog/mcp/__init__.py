@@ -7,6 +7,7 @@ opening      the choice of transport and protocol version
 protocol     the requests that are made in a session
 results      a call's result, as text and images
 stdio, http  the ways to a server
+environment  the variables that a stdio server gets
 launcher     the program between toolhop and a stdio server
 """
 

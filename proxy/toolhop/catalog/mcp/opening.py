@@ -7,15 +7,19 @@ from importlib.metadata import version
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+import msgspec
 from mcp import Client, MCPError, types
 from mcp.client.session import MessageHandlerFnT
 from mcp.shared.exceptions import ConnectionClosedError
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
 
 from toolhop.catalog.mcp import http, protocol
 from toolhop.catalog.mcp.stdio import Child
 from toolhop.config import McpServerConfig
 
 CLOSED = "the connection closed"
+UNPARSED = "Failed to parse"  # How the SDK begins its error for a malformed reply over HTTP.
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,14 +62,18 @@ class Opening:
 
 
 class _Watched:
-    """A stream of incoming messages that reports its end, which the SDK keeps to itself."""
+    """Incoming messages, with what the SDK keeps to itself: their end, and malformed replies."""
 
     def __init__(self, stream: Any, ended: Callable[[], None]) -> None:
         self._stream = stream
         self._ended = ended
 
-    def __aiter__(self) -> Any:
-        return aiter(self._stream)
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> object:
+        message = await anext(self._stream)
+        return _as_error_reply(message) if isinstance(message, ValidationError) else message
 
     async def __aenter__(self) -> Self:
         return self
@@ -73,6 +81,29 @@ class _Watched:
     async def __aexit__(self, *_: object) -> None:
         self._ended()
         await self._stream.aclose()
+
+
+class _Envelope(msgspec.Struct):
+    jsonrpc: str
+    id: int | str
+    method: str = ""
+
+
+def _as_error_reply(error: ValidationError) -> SessionMessage | ValidationError:
+    """Fail the request that a malformed reply was for, or it would wait out its time."""
+    # The first problem is with the message as a whole, and holds it: as text if it did not parse.
+    sent = error.errors()[0]["input"]
+    try:
+        if isinstance(sent, str):
+            envelope = msgspec.json.decode(sent, type=_Envelope)
+        else:
+            envelope = msgspec.convert(sent, _Envelope)
+    except (ValueError, RecursionError):
+        return error
+    if envelope.method:
+        return error
+    cause = types.ErrorData(code=types.PARSE_ERROR, message=f"{UNPARSED} the reply")
+    return SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=envelope.id, error=cause))
 
 
 def _ways_in(config: McpServerConfig) -> tuple[tuple[str, str], tuple[str, str] | None]:
@@ -91,7 +122,7 @@ def describe(error: BaseException) -> str:
     match error := _cause(error):
         case ConnectionClosedError():
             return CLOSED
-        case MCPError(message=message) if message.startswith("Failed to parse"):
+        case MCPError(message=message) if message.startswith(UNPARSED):
             return "its reply is not valid JSON-RPC"
         case TimeoutError():
             return "it did not answer in time"

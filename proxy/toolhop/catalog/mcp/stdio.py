@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import anyio
-from mcp.client.stdio import StdioServerParameters, get_default_environment, stdio_client
+from mcp.client.stdio import StdioServerParameters, stdio_client
 
 from toolhop.catalog.mcp import launcher
+from toolhop.catalog.mcp.environment import environment
 from toolhop.config import McpServerConfig
 from toolhop.logs import log
 from toolhop.masking import mask
@@ -51,17 +52,19 @@ class Child:
     async def transport(self) -> AsyncIterator[Any]:
         if not Path(self._config.cwd).is_dir():
             raise NotADirectoryError(f"its cwd, {self._config.cwd}, is not a folder")
+        env = environment(self._name, self._config.env)
         if sys.platform == "win32":  # There the SDK's job object ends the children.
-            settings = self._config.model_dump(include={"command", "args", "env", "cwd"})
-            async with stdio_client(StdioServerParameters(**settings)) as streams:
+            settings = self._config.model_dump(include={"command", "args", "cwd"})
+            async with stdio_client(StdioServerParameters(**settings, env=env)) as streams:
                 yield streams
             return
+        # The launcher's stderr is also its lifeline: when our end closes, it ends the server.
         ours, theirs = socket.socketpair()
         with ours, os.fdopen(theirs.detach(), "w") as stderr:
             lines, self._lifeline = await asyncio.open_connection(sock=ours, limit=MAX_LINE_BYTES)
             relay = asyncio.create_task(self._relay(lines))
             try:
-                async with stdio_client(self._launch(), stderr) as streams:
+                async with stdio_client(self._launch(env), stderr) as streams:
                     stderr.close()
                     yield streams
             finally:
@@ -70,16 +73,15 @@ class Child:
                     self._lifeline.close()
                     await relay
 
-    def _launch(self) -> StdioServerParameters:
-        config = self._config
-        launch = {"command": _command_line(config), "env": get_default_environment() | config.env}
+    def _launch(self, server_env: dict[str, str]) -> StdioServerParameters:
+        launch = {"command": _command_line(self._config), "env": server_env}
         # Some builds of Python find their own library through this variable.
         env = {name: os.environ[name] for name in os.environ.keys() & {"LD_LIBRARY_PATH"}}
         return StdioServerParameters(
             command=sys.executable,
             args=["-I", "-S", launcher.__file__],
             env=env | {"TOOLHOP_LAUNCH": json.dumps(launch)},
-            cwd=config.cwd,
+            cwd=self._config.cwd,
         )
 
     async def _relay(self, lines: asyncio.StreamReader) -> None:

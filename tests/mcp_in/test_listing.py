@@ -88,6 +88,14 @@ async def test_only_a_tool_marked_destructive_waits_for_the_user(serve, mock):
     assert mock.calls() == ["peek", "write"]
 
 
+async def test_a_tool_renamed_in_a_clash_can_be_listed_for_confirmation(serve, mock, offered):
+    mock.offer("a_b", "b")
+    servers = {"s": mock.stdio(), "s_a": mock.stdio()}
+    [renamed] = [n for n in await offered(await serve(None, mcpServers=servers)) if len(n) > 8]
+    assert renamed in await run(await serve(None, mcpServers=servers, confirm=[renamed]), renamed)
+    assert mock.calls() == []
+
+
 async def test_a_list_that_fails_is_explained(serve, spawn, mock):
     (mock.folder / "locked").touch()
     proxy = await serve(mock.stdio(), spawn)

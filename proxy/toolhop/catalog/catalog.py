@@ -79,10 +79,11 @@ class Catalog:
         tools: dict[str, Tool] = {}
         for source in self.sources:
             for tool in source.tools:
-                if matches(self._config.confirm, tool.name, tool.source):
+                wanted = tool.name
+                if wanted in tools or wanted.startswith(f"{HELPER_SOURCE}_"):
+                    tool = _renamed(tool, source, tools.get(wanted))
+                if matches(self._config.confirm, wanted, tool.name, tool.source):
                     tool = replace(tool, confirm=True)
-                if tool.name in tools or tool.name.startswith(f"{HELPER_SOURCE}_"):
-                    tool = _renamed(tool, source, tools.get(tool.name))
                 tools[tool.name] = tool
         self.tools, self._index = tools, None
         self._toolsets.clear()

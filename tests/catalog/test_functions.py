@@ -132,6 +132,35 @@ def test_a_refusal_stays_short_however_much_is_wrong():
     assert len(message) < 600
 
 
+def measure(
+    count: int = 0,
+    weights: dict[str, list[float]] | None = None,
+    traveller: Traveller | None = None,
+    version: str = "",
+    either: int | bool = 0,
+    anything=None,
+): ...
+
+
+@pytest.mark.parametrize(
+    ("arguments", "problem"),
+    [
+        ({"count": True}, "count should not be true or false"),
+        ({"weights": {"a": [1.5, False]}}, "weights.a should not be true or false"),
+        ({"traveller": {"name": "Ada", "age": True}}, "traveller.age should not be true or false"),
+        (json.loads('{"version": 3.10}'), "version should be a string"),
+    ],
+)
+def test_a_value_is_refused_where_converting_it_would_change_its_meaning(arguments, problem):
+    assert refusal(measure, **arguments) == f"Invalid arguments: {problem}."
+
+
+def test_a_boolean_is_taken_wherever_the_type_allows_one():
+    values = function_tool(measure, "s").validate({"either": True, "anything": [True, 1.5]})
+    assert values["either"] is True
+    assert values["anything"] == [True, 1.5]
+
+
 async def test_any_kind_and_name_of_parameter_works():
     def odd(schema: str, /, _id: int, *rest, model_config: bool, ctx: toolhop.Context | None, **kw):
         return [schema, _id, model_config, ctx is CONTEXT]
@@ -200,6 +229,22 @@ async def test_text_is_returned_as_it_is_and_anything_else_as_json(value, text):
         return value
 
     assert await call(give) == toolhop.ToolResult(text)
+
+
+async def test_a_table_keeps_its_labels():
+    class Series:
+        """The part of pandas' interface that matters here."""
+
+        def tolist(self):
+            return [12]
+
+        def to_csv(self):
+            return "product,count\ntea,12\n"
+
+    def give():
+        return Series()
+
+    assert json.loads((await call(give)).text) == "product,count\ntea,12\n"
 
 
 async def test_a_tool_result_is_passed_on():

@@ -6,6 +6,9 @@ Nothing is ever closed or completed, so a call that was cut off cannot come out 
 import json
 import math
 import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -73,6 +76,42 @@ def mend_values(value: Any, schema: Any) -> Any:
             if item is not None or name in required or _takes_null(known.get(name))
         }
     return value
+
+
+def misreadings(values: list[Any], schemas: list[Any], where: str = "") -> Iterator[str]:
+    """Name what pydantic would convert into something else: true into 1, and 3.10 into "3.1".
+
+    `values` all stand at one place, as a list's items do, and any of `schemas` may describe it.
+    """
+    kinds = {*map(type, values)} & {bool, float, list, dict}
+    if not kinds:
+        return
+    branches = [branch for schema in schemas for branch in _branches(schema)]
+    types = {kind for branch in branches for kind in _listed(branch.get("type"))}
+    if not types or None in types:
+        return
+    if bool in kinds and "boolean" not in types:
+        yield f"{where} should not be true or false"
+    if float in kinds and types <= {"string", "null"}:
+        yield f"{where} should be a string"
+    if list in kinds:
+        items = [item for value in values if isinstance(value, list) for item in value]
+        arrays = (branch for branch in branches if "array" in _listed(branch["type"]))
+        yield from misreadings(items, [array.get("items") for array in arrays], where)
+    if dict in kinds:
+        objects = [branch for branch in branches if "object" in _listed(branch["type"])]
+        for name, items in _by_name(value for value in values if isinstance(value, dict)).items():
+            own = [
+                o.get("properties", {}).get(name, o.get("additionalProperties")) for o in objects
+            ]
+            yield from misreadings(items, own, f"{where}.{name[:64]}".removeprefix("."))
+
+
+def _by_name(objects: Iterable[Json]) -> dict[str, list[Any]]:
+    members = defaultdict(list)
+    for name, value in chain.from_iterable(map(dict.items, objects)):
+        members[name].append(value)
+    return members
 
 
 def _branches(schema: Any) -> list[Json]:

@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import ErrorDetails, to_json
 
 from toolhop.api import MARK, Context, Image, Options, ToolError, ToolResult
+from toolhop.catalog.arguments import misreadings
 from toolhop.catalog.schemas import soften
 from toolhop.catalog.threads import Threads, as_failure
 from toolhop.catalog.tool import Tool
@@ -46,7 +47,7 @@ def function_tool(function: AnyFunction, source: str) -> Tool:
         name=name,
         source=source,
         description=_unwrapped(docstring.description),
-        parameters=soften(signature.schema),
+        parameters=signature.softened,
         schema=signature.schema,
         validate=signature.validate,
         invoke=_invoker(function, signature),
@@ -81,6 +82,7 @@ class Signature:
             cause = re.split(r"\. |\n", error.message)[0]
             raise SetupError(f"its parameters cannot be given as JSON. {cause}") from error
         del self.schema["title"]
+        self.softened = soften(self.schema)
 
     def validate(self, arguments: Json) -> dict[str, Any]:
         try:
@@ -88,6 +90,8 @@ class Signature:
             values = self._model.model_validate_json(to_json(arguments))
         except ValidationError as error:
             raise ToolError(self._explain(error.errors(include_url=False))) from None
+        if problem := next(misreadings([arguments], [self.softened]), None):
+            raise ToolError(f"Invalid arguments: {problem}.")
         return {name: getattr(values, _field_name(name)) for name in self._visible}
 
     def bind(self, function: AnyFunction, values: dict[str, Any], context: Context) -> AnyFunction:
@@ -218,5 +222,7 @@ def _encodable(images: list[Image], value: Any) -> Any:
         return dict(value)
     if isinstance(value, KeysView | ValuesView | ItemsView | range):
         return list(value)
-    # As text, numpy and pandas leave out the middle of an array.
+    # As text, pandas and numpy leave out the middle. As a list, a series loses its labels.
+    if hasattr(value, "to_csv"):
+        return value.to_csv()
     return value.tolist() if hasattr(value, "tolist") else str(value)

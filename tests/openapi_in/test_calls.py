@@ -2,9 +2,12 @@
 
 import json
 
+import httpx
 import pytest
 
 from tests.support.upstream import tool_names
+from toolhop import ToolError
+from toolhop.catalog.openapi.exchange import exchange
 
 KEY = {"X-Api-Key": "the-desks-own-key"}
 
@@ -129,6 +132,15 @@ async def test_only_a_write_without_an_answer_has_an_unknown_outcome(call, desk)
     known.append(await call("purge_jobs"))
     assert "Cannot connect" in known[-1]
     assert all(text.startswith("Error") and "unknown" not in text for text in known)
+
+
+async def test_a_connection_that_times_out_says_so():
+    def time_out(request):
+        raise httpx.ConnectTimeout("")  # As httpx raises it: without a message.
+
+    async with httpx.AsyncClient(transport=httpx.MockTransport(time_out)) as http:
+        with pytest.raises(ToolError, match=r"desk\.example: timed out"):
+            await exchange(http, httpx.Request("GET", "http://desk.example"), limit=100)
 
 
 async def test_an_endless_reply_still_gives_a_result(call):

@@ -50,9 +50,8 @@ async def exchange(http: httpx.AsyncClient, request: httpx.Request, limit: int) 
                     return await _read(response, limit)
             request = following
     except NOT_SENT as error:
-        raise ToolError(
-            f"Cannot connect to {origin(request.url)}: {error or 'timed out'}"
-        ) from None
+        reason = str(error) or "timed out"
+        raise ToolError(f"Cannot connect to {origin(request.url)}: {reason}") from None
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         # Only its kind: the text can quote a header.
         raise failure(f"The service gave no complete answer ({type(error).__name__}).") from None

@@ -9,6 +9,7 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Iterator, Mapping
+from itertools import product
 from urllib.parse import quote, unquote, unquote_to_bytes
 
 from toolhop.config import Config
@@ -26,20 +27,55 @@ SECRET_NAME = re.compile(
 _NAMED = re.compile(r"([\w-]{1,100})(?:=|:(?!/) ?)(.+)")  # An argument that is a flag or a header.
 _URL_LOGIN = re.compile(r"://([^/:@\s]*):([^/\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]([\w.-]+)=([^&#\s]+)")
+WORD_BYTES = 8
+INDEX_FROM = 40  # Fewer secrets are quicker to look for one by one.
 
-_secrets: list[str] = []
+
+class _Secrets:
+    """Narrows many secrets down to those that a text may hold, in one pass over it.
+
+    Cut a text into words of eight bytes. Wherever a secret of fifteen or more stands, it covers a
+    whole word, which starts at one of its first eight bytes. The index holds those eight words.
+    """
+
+    def __init__(self, secrets: set[str]) -> None:
+        self.all = secrets
+        long = {secret for secret in secrets if len(secret) >= 2 * WORD_BYTES - 1}
+        indexed = long if len(long) >= INDEX_FROM else set()
+        self._unindexed = sorted(secrets - indexed, key=len, reverse=True)
+        self._by_word: dict[int, list[str]] = {}
+        for secret, start in product(indexed, range(WORD_BYTES)):
+            self._by_word.setdefault(_words(secret, start)[0], []).append(secret)
+
+    def suspects(self, text: str) -> list[str]:
+        """The longest come first, since one secret can hold another."""
+        if not self._by_word:
+            return self._unindexed
+        words = self._by_word.keys() & _words(text)
+        found = {secret for word in words for secret in self._by_word[word]}
+        return sorted(found, key=len, reverse=True) + self._unindexed
+
+
+def _words(text: str, start: int = 0) -> memoryview:
+    data = memoryview(text.encode(errors="replace"))[start:]
+    return data[: len(data) - len(data) % WORD_BYTES].cast("Q")
+
+
+_secrets = _Secrets(set())
 
 
 def conceal_secrets_of(config: Config) -> None:
     """Learn the secrets in the settings and in the environment."""
-    found = {*_find(config.model_dump()), *_find(os.environ)}
+    global _secrets
+    found = {secret.strip() for secret in (*_find(config.model_dump()), *_find(os.environ))}
     found = {secret for secret in found if len(secret) >= SHORTEST and not _is_file(secret)}
-    spellings = {s for raw in found for s in (raw, quote(raw, safe=""), json.dumps(raw)[1:-1])}
-    _secrets[:] = sorted({*_secrets, *spellings}, key=len, reverse=True)
+    in_urls = {quote(secret, safe="", errors="replace") for secret in found}
+    in_json = {json.dumps(secret)[1:-1] for secret in found}
+    _secrets = _Secrets(_secrets.all | found | in_urls | in_json)
 
 
 def mask(text: str) -> str:
-    for secret in _secrets:
+    for secret in _secrets.suspects(text):
         if secret in text:
             text = text.replace(secret, MASK)
     return text

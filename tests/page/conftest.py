@@ -7,8 +7,11 @@ expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
-async def context():
-    """A fresh browser profile. Its pages must throw no error and ask no other host for anything."""
+async def context(stack):
+    """A fresh browser profile. Its pages must throw no error and ask no other host for anything.
+
+    It takes `stack` so as to close before the servers do, or a script still loading would fail.
+    """
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
         pytest.skip("needs Chromium on PATH")

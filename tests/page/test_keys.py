@@ -23,6 +23,7 @@ async def test_each_key_sees_only_its_own(page, visit, upstream):
     await visit(keys=KEYS)
     await sign_in(page, "alice")
     await ask(page, "Alice's secret")
+    await page.get_by_label("Message").fill("Alice's draft")
     alices_chat = page.url
     await go(page, "Activity")
     await expect(page.get_by_role("row", name="alice")).to_be_visible()
@@ -36,6 +37,7 @@ async def test_each_key_sees_only_its_own(page, visit, upstream):
     await page.goto(alices_chat)
     await expect(page.get_by_text("No chats yet")).to_be_visible()
     await expect(page.locator("body")).not_to_contain_text("secret")
+    await expect(page.get_by_label("Message")).to_have_value("")
     await button(page, "Sign out").click()
 
     await sign_in(page, "alice")

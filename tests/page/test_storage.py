@@ -38,6 +38,29 @@ async def test_a_deleted_chat_stays_deleted(page, visit):
     await expect(titles(page)).to_have_text(["Keep"])
 
 
+async def test_a_draft_outlasts_a_reload_until_it_is_sent(page, visit):
+    await visit()
+    box = page.get_by_label("Message")
+    await box.fill("Half a\nthought")
+    await page.reload()
+    await expect(box).to_have_value("Half a\nthought")
+    await box.press("Enter")
+    await stored(page, "Half a\nthought")
+    await page.reload()
+    await expect(page.locator(".turn")).to_have_count(1)
+    await expect(box).to_have_value("")
+
+
+async def test_a_chat_has_one_main_heading_whether_empty_or_not(page, visit):
+    await visit()
+    heading = page.get_by_role("heading", level=1)
+    await expect(heading).to_have_text(["Ask, and watch the hops"])
+    await ask(page, "First")
+    await expect(heading).to_have_text(["First"])
+    await button(page, "New chat").click()
+    await expect(heading).to_have_text(["Ask, and watch the hops"])
+
+
 async def test_a_second_tab_keeps_up_with_the_first(page, context, visit):
     proxy = await visit()
     other = await context.new_page()

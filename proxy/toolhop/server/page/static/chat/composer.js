@@ -8,6 +8,7 @@ import { ToolChoice } from "./tool-choice.js";
 /** `actions` has `ask(text)` and `stop()`. */
 export function makeComposer(owner, actions) {
   const preference = `model:${owner}`;
+  const draft = `draft:${owner}`;
   const tools = new ToolChoice(owner);
   const input = h("textarea", { ariaLabel: "Message", placeholder: "Message", rows: 1, onkeydown });
   const model = h("select", { ariaLabel: "Model", onchange: () => keep(preference, model.value) });
@@ -27,6 +28,11 @@ export function makeComposer(owner, actions) {
     if (send.hidden || !input.value.trim()) return;
     actions.ask(input.value.trim());
     input.value = "";
+    keepDraft();
+  }
+
+  function keepDraft() {
+    keep(draft, input.value, "sessionStorage");
   }
 
   async function loadModels() {
@@ -53,6 +59,8 @@ export function makeComposer(owner, actions) {
 
   // The health notice says why this fails, and so does the next question.
   const offerModels = () => loadModels().catch(() => {});
+  input.value = recall(draft, "sessionStorage") ?? "";
+  input.oninput = keepDraft;
   fill(model, new Option("No model", ""));
   addEventListener("recovered", offerModels);
   offerModels();

@@ -1,11 +1,11 @@
 // The Chat view: which chat is open, which are being answered, and when they are saved.
 
 import { key } from "../api.js";
-import { button, h, icon } from "../dom.js";
+import { button, fill, h, icon } from "../dom.js";
 import { checkHealth } from "../health.js";
 import { notify } from "../widgets.js";
 import { answer } from "./answering.js";
-import { Archive, newChat } from "./archive.js";
+import { Archive, newChat, title } from "./archive.js";
 import { makeComposer } from "./composer.js";
 import { makeSidebar } from "./sidebar.js";
 import { Transcript } from "./transcript.js";
@@ -25,6 +25,7 @@ export function chatView(me) {
   const composer = makeComposer(owner, actions);
   const sidebar = makeSidebar(archive, actions);
   const transcript = new Transcript(actions, welcome());
+  const heading = h("h1.unseen", { hidden: true }); // An empty chat has the welcome's.
   const drawer = button(
     [icon("list"), "Chats"],
     () => setDrawer(drawer.ariaExpanded !== "true"),
@@ -34,7 +35,13 @@ export function chatView(me) {
     "div.chat",
     h("div.drawer-bar", drawer),
     sidebar.element,
-    h("section.talk", { onclick: () => setDrawer(false) }, transcript.element, composer.element),
+    h(
+      "section.talk",
+      { onclick: () => setDrawer(false) },
+      heading,
+      transcript.element,
+      composer.element,
+    ),
   );
 
   async function show(id) {
@@ -57,6 +64,8 @@ export function chatView(me) {
   function showState() {
     composer.setBusy(running.has(open));
     sidebar.show(open);
+    heading.hidden = !open.turns.length;
+    fill(heading, !heading.hidden && title(open));
     const address = open.turns.length ? `#/chat/${open.id}` : "#/chat";
     if (element.isConnected) history.replaceState(null, "", address);
   }

@@ -17,6 +17,7 @@ from toolhop.config.values import (
     Names,
     Origin,
     Rate,
+    StoreLocation,
     Text,
     ToolItem,
     Url,
@@ -194,7 +195,7 @@ class AuditConfig(Section):
 
 
 class Config(Section):
-    host: str = Field(default="127.0.0.1", min_length=1)
+    host: HostName = Field(default="127.0.0.1", min_length=1)
     """The address to listen on. Any but loopback needs keys, or `--open`."""
     port: Whole = Field(default=8081, ge=0, le=65535)
     """The port to listen on."""
@@ -226,7 +227,7 @@ class Config(Section):
     """Web pages that may call toolhop."""
     hosts: ListOf[HostName] = ()
     """Host names accepted without keys, beside loopback and `host.docker.internal`."""
-    store: Location = Field(
+    store: StoreLocation = Field(
         default_factory=lambda: str(platformdirs.user_state_path("toolhop") / "toolhop.db"),
         repr=False,
     )

@@ -8,7 +8,14 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt, ValidationInfo
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    ValidationInfo,
+)
 
 T = TypeVar("T")
 
@@ -42,9 +49,11 @@ def _origin(url: str) -> str:
 
 
 def _host_name(text: str) -> str:
-    if re.search(r"[/*,\s]", text):
-        raise ValueError('expected one exact name, with no scheme or "*", like "toolhop.lan".')
-    return text
+    if not re.search(r"[/*,\s]", text):
+        with suppress(UnicodeError):  # A label is empty or too long.
+            text.encode("idna")
+            return text
+    raise ValueError('expected one exact name or address, with no scheme or "*".')
 
 
 def _rate(text: str) -> str:
@@ -74,6 +83,16 @@ def _location(text: str, info: ValidationInfo) -> str:
         return text if "://" in text else str(_folder(info) / Path(text).expanduser())
     except RuntimeError:
         raise ValueError('the home folder that "~" stands for is unknown.') from None
+
+
+def _store(text: str, info: ValidationInfo) -> str:
+    """Whoever writes one of these wants no file, and would get one with that name."""
+    if text.strip().lower() in ("none", "off", "no", "false", ":memory:"):
+        raise ValueError(
+            "toolhop needs a store: a file or a redis:// URL. "
+            "To keep no tool results in it, write `memory: false`."
+        )
+    return _location(text, info)
 
 
 def _tool_item(text: str, info: ValidationInfo) -> str:
@@ -106,11 +125,13 @@ Names = ListOf[str]
 Text = Annotated[str, BeforeValidator(_text)]
 Whole = Annotated[int, BeforeValidator(_number)]
 Count = Annotated[PositiveInt, BeforeValidator(_number)]
-Amount = Annotated[PositiveFloat, BeforeValidator(_number)]
+Amount = Annotated[PositiveFloat, Field(le=10**12), BeforeValidator(_number)]
+"""Bounded, so that megabytes still fit a 64-bit count of bytes."""
 Url = Annotated[str, AfterValidator(_http_url)]
 Origin = Annotated[str, AfterValidator(_origin)]
 HostName = Annotated[str, AfterValidator(_host_name)]
 Rate = Annotated[str, AfterValidator(_rate)]
 BearerToken = Annotated[str, AfterValidator(_bearer_token)]
 Location = Annotated[str, AfterValidator(_location)]
+StoreLocation = Annotated[str, AfterValidator(_store)]
 ToolItem = Annotated[str, AfterValidator(_tool_item)]

@@ -37,3 +37,9 @@ def test_an_unusable_store_is_reported_without_a_traceback(tmp_path):
     done = run(tmp_path, "memory", "clear")
     assert done.returncode == 1
     assert done.stderr.startswith(f"The store at {tmp_path}/toolhop.db is not a file.")
+
+
+@pytest.mark.parametrize("command", [("memory", "clear"), ("audit",)])
+def test_a_key_name_that_is_not_text_is_a_mistake_in_the_command_line(tmp_path, command):
+    done = run(tmp_path, *command, "--key", b"\xff")
+    assert done.returncode == 2 and "no key can have this name" in done.stderr

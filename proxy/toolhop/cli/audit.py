@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from toolhop.cli.options import ConfigFile, configured
+from toolhop.cli.options import ConfigFile, configured, key_option
 from toolhop.cli.output import printable, table
 from toolhop.errors import SetupError
 
@@ -22,7 +22,7 @@ COLUMNS = ("TIME", "KEY", "USER", "DOOR", "TOOL", "OUTCOME", "SECONDS", "ARGUMEN
 
 def audit(
     file: ConfigFile = None,
-    key: Annotated[str | None, typer.Option(metavar="NAME", help="Only this key's calls.")] = None,
+    key: Annotated[str | None, key_option("Only this key's calls.")] = None,
     user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's.")] = None,
     tool: Annotated[
         str | None, typer.Option(metavar="NAME", help="A tool, a source or a glob.")

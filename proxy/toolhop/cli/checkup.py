@@ -16,6 +16,7 @@ from toolhop.json_data import Json
 from toolhop.server.access import Access
 from toolhop.server.team.keyring import Keyring
 from toolhop.spelling import did_you_mean
+from toolhop.store import Store
 from toolhop.upstream.server import Upstream
 from toolhop.upstream.traits import Traits, read_traits
 
@@ -24,7 +25,7 @@ NOT_OFFERED = (401, 403, 404, 405, 501)
 STAND_IN = {"type": "function", "function": {"name": "f", "description": "", "parameters": {}}}
 
 
-class Counter:
+class TokenCounter:
     """Counts what tools add to a prompt, with llama-server's own template and tokenizer."""
 
     def __init__(self, upstream: Upstream, model: str, context_tokens: int | None) -> None:
@@ -56,14 +57,15 @@ class Checkup:
         self._config = config
         self._model = model
         self._has_keys = False
-        self._counter: Counter | None = None
+        self._counter: TokenCounter | None = None
 
     async def run(self, file: Path | None, open_access: bool) -> None:
         async with open_catalog(self._config) as catalog, AsyncExitStack() as upstreams:
             self._say("ok", f"config: {file or 'no file'}")
             self._check_settings(catalog)
-            await self._check_access(open_access)
-            await self._check_store()
+            async with open_configured_store(self._config) as store:
+                await self._check_access(store, open_access)
+                await self._check_store(store)
             for config in self._config.upstream:
                 upstream = await upstreams.enter_async_context(closing(Upstream(config)))
                 await self._check_upstream(upstream, bool(catalog.sources))
@@ -83,9 +85,9 @@ class Checkup:
                 hint = did_you_mean(name, names)
                 self._say("note", f"settings.{name}: no source has this name. {hint}".rstrip())
 
-    async def _check_access(self, open_access: bool) -> None:
-        async with open_configured_store(self._config) as store:
-            await (keyring := Keyring(store, self._config.store)).read()
+    async def _check_access(self, store: Store, open_access: bool) -> None:
+        keyring = Keyring(store, self._config.store)
+        await keyring.read()
         access = Access(self._config, keyring, open_access)
         self._has_keys = access.keys_required
         if keyring.locked and not keyring.failing and (problem := access.problem()):
@@ -95,11 +97,10 @@ class Checkup:
         except SetupError as error:
             self._say("PROBLEM", f"access: {error}")
 
-    async def _check_store(self) -> None:
+    async def _check_store(self, store: Store) -> None:
         location = self._config.store
         try:
-            async with open_configured_store(self._config) as store:
-                await store.items("keys")
+            await store.items("keys")
         except StoreError as error:
             self._say("PROBLEM", f"store: {error}")
         else:
@@ -119,7 +120,7 @@ class Checkup:
             size = f"{context:,} tokens of context" if context else "context size not told"
             self._say("ok", f"{subject}: {model}, {size}")
             if needs_tools:
-                await self._check_template(model, traits, Counter(upstream, model, context))
+                await self._check_template(model, traits, TokenCounter(upstream, model, context))
         except UpstreamError as error:
             if error.status in (401, 403) and not (upstream.config.api_key or self._has_keys):
                 self._say("note", f"{subject}: it wants a key, so each client must send one.")
@@ -146,7 +147,7 @@ class Checkup:
             return None
         return model
 
-    async def _check_template(self, model: str, traits: Traits, counter: Counter) -> None:
+    async def _check_template(self, model: str, traits: Traits, counter: TokenCounter) -> None:
         subject = f"template of {model}"
         try:
             shown = await counter.added([STAND_IN]) > 0
@@ -170,7 +171,7 @@ class Checkup:
             self._say("PROBLEM", f"{subject}: {source.problem}")
         else:
             tools = [tool for tool in catalog.tools.values() if tool.source == source.name]
-            # The stand-in bears the template's own words about tools, which no source causes.
+            # Counted beside another tool, to leave out the template's preface to all tools.
             await self._say_cost(subject, tools, [STAND_IN])
         for note in source.notes:
             self._say("note", f"{source.name}: {note}")
@@ -186,7 +187,8 @@ class Checkup:
             if hidden := len(toolset.tools.keys() - {tool.name for tool in toolset.offered}):
                 why = "are past `limits.tool_tokens`; the model finds them by search"
                 self._say("note", f"{subject}: {hidden:,} more tools {why}.")
-            if self._counter and tokens >= (self._counter.context_tokens or tokens + 1):
+            context = self._counter and self._counter.context_tokens
+            if context and tokens >= context:
                 advice = "Raise llama-server's -c, or lower `limits.tool_tokens`."
                 self._say("PROBLEM", f"{subject}: the tools alone fill the context. {advice}")
 

@@ -144,7 +144,7 @@ def _checked(**terms: Any) -> "KeyConfig":
     from toolhop.config import KeyConfig
 
     try:
-        return KeyConfig(key="unmade", **terms)
+        return KeyConfig(key="not-made-yet", **terms)
     except ValidationError as error:
         first = error.errors()[0]
         flag = f"--{first['loc'][0]}".replace("_", "-")

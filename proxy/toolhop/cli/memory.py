@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from toolhop.cli.options import ConfigFile, configured
+from toolhop.cli.options import ConfigFile, configured, key_option
 from toolhop.cli.output import counted
 
 if TYPE_CHECKING:
@@ -17,9 +17,7 @@ app = typer.Typer(help="Manage what is remembered of conversations.", no_args_is
 @app.command()
 def clear(
     file: ConfigFile = None,
-    key: Annotated[
-        str | None, typer.Option("--key", metavar="NAME", help="Only what this key's callers left.")
-    ] = None,
+    key: Annotated[str | None, key_option("Only what this key's callers left.")] = None,
 ) -> None:
     """Forget stored tool results and responses."""
     with configured(file) as config:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -36,6 +36,17 @@ OpenAccess = Annotated[
         "--open", help="Allow any address without keys. Whoever can connect can run your tools."
     ),
 ]
+
+
+def key_option(text: str) -> Any:
+    """`--key NAME`, for commands that look a key up in the store."""
+
+    def name(typed: str) -> str:
+        if not typed.isprintable():
+            raise typer.BadParameter("no key can have this name.")
+        return typed
+
+    return typer.Option("--key", metavar="NAME", parser=name, help=text)
 
 
 @contextmanager

@@ -40,13 +40,13 @@ async def open_catalog(config: Config) -> AsyncIterator["Catalog"]:
 
 @asynccontextmanager
 async def open_configured_store(config: Config) -> AsyncIterator[Store]:
-    """Whatever the command, this machine then knows whether the store has keys."""
+    """Also brings the keys marker up to date, for a server that starts while the store is down."""
     from toolhop.server.team import keys
     from toolhop.server.team.marker import Marker
 
     _quiet_logs(config)
     async with closing(store_of(config)) as store:
-        with suppress(StoreError):  # The command meets the same failure.
+        with suppress(StoreError):  # The command itself will report it.
             if (locked := keys.locked(await store.items("keys"))) is not None:
                 Marker(config.store).set(locked)
         yield store

@@ -1,9 +1,9 @@
 """`toolhop chat`: a terminal client that shows the tool calls behind each answer."""
 
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import urlsplit
 
 import typer
 
@@ -54,12 +54,9 @@ def _served_at(file: Path | None) -> str:
 
 def _base_url(address: str) -> str:
     """The scheme and `/v1` may be left out."""
-    url = (address if "://" in address else f"http://{address}").rstrip("/")
-    try:
-        parts = urlsplit(url)
-        web = parts.scheme in ("http", "https") and url.isprintable()
-        if web and parts.hostname and parts.port != 0:
-            return url if parts.path else f"{url}/v1"
-    except ValueError:
-        pass
+    from toolhop.config import UpstreamConfig
+
+    if address.isprintable():
+        with suppress(ValueError):
+            return UpstreamConfig(url=address if "://" in address else f"http://{address}").url
     raise SetupError("--url: expected an address such as http://127.0.0.1:8081/v1.")

@@ -4,12 +4,13 @@ import json
 import uuid
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from typing import Any, Literal
+from typing import Literal
 
 import httpx
 
 from toolhop.cli.output import printable, public_url
 from toolhop.errors import SetupError, UpstreamError
+from toolhop.json_data import Json
 from toolhop.upstream.sse import EventDecoder
 
 Kind = Literal["analysis", "tool call", "tool response", "final", "notice"]
@@ -100,7 +101,7 @@ def _refusal(response: httpx.Response) -> str:
     return f"HTTP {response.status_code}: {printable(message)}{hint}"
 
 
-def _pieces(chunk: dict[str, Any]) -> Iterator[Piece]:
+def _pieces(chunk: Json) -> Iterator[Piece]:
     if error := chunk.get("error"):
         raise ChatError(printable(error["message"]))
     match chunk.get("toolhop"):

@@ -7,7 +7,6 @@ only and no experts, so it is written as llama.cpp's plain `granite` architectur
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import gguf
 import ml_dtypes  # noqa: F401  # Importing it lets NumPy read bfloat16.
@@ -16,14 +15,14 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 
 from toolhop.errors import SetupError
+from toolhop.json_data import Json
 
 Q8_0 = gguf.GGMLQuantizationType.Q8_0
 
-Config = dict[str, Any]
 Weights = NDArray[np.float32]
 
 
-def add_hyperparameters(writer: gguf.GGUFWriter, config: Config) -> None:
+def add_hyperparameters(writer: gguf.GGUFWriter, config: Json) -> None:
     """Describe the shape of the network."""
     if set(config["layer_types"]) != {"attention"} or config["num_local_experts"]:
         raise SetupError("The demo's model has changed its architecture. Use --model.")
@@ -46,7 +45,7 @@ def add_hyperparameters(writer: gguf.GGUFWriter, config: Config) -> None:
     writer.add_logit_scale(config["logits_scaling"])
 
 
-def add_tokenizer(writer: gguf.GGUFWriter, config: Config, source: Path) -> None:
+def add_tokenizer(writer: gguf.GGUFWriter, config: Json, source: Path) -> None:
     """Embed the byte-level BPE vocabulary and the chat template."""
     tokenizer = json.loads((source / "tokenizer.json").read_bytes())
     vocab: dict[str, int] = tokenizer["model"]["vocab"]
@@ -76,7 +75,7 @@ def pair_rotary_rows(weights: Weights, head_size: int) -> Weights:
     return reordered
 
 
-def tensors(config: Config, source: Path) -> Iterator[tuple[str, Weights]]:
+def tensors(config: Json, source: Path) -> Iterator[tuple[str, Weights]]:
     """Yield every tensor under its GGUF name. The output layer reuses the embeddings."""
     head_size = config["hidden_size"] // config["num_attention_heads"]
     with safe_open(source / "model.safetensors", framework="numpy") as checkpoint:
@@ -102,7 +101,7 @@ def tensors(config: Config, source: Path) -> Iterator[tuple[str, Weights]]:
 
 def convert(source: Path, target: Path) -> None:
     """Write the checkpoint in the `source` folder to the GGUF file `target`."""
-    config: Config = json.loads((source / "config.json").read_bytes())
+    config: Json = json.loads((source / "config.json").read_bytes())
     writer = gguf.GGUFWriter(target, arch="granite")
     try:
         add_hyperparameters(writer, config)

@@ -1,6 +1,5 @@
 """Metrics, activity and the audit trail over HTTP. Admins see all, and others their own."""
 
-import math
 from collections.abc import Callable
 from functools import wraps
 from typing import TypeVar, cast, get_args
@@ -54,7 +53,7 @@ async def calls(visit: Visit) -> web.Response:
         visit.http.query.get("user"),
         _parameter(visit, "tool", str),
         cast(Status | None, _parameter(visit, "outcome", _one_of(*get_args(Status)))),
-        max(_parameter(visit, "since", audit.read_time) or -math.inf, held_since),
+        max(_parameter(visit, "since", audit.read_time) or 0, held_since),
         _parameter(visit, "before", audit.read_time),
         _parameter(visit, "limit", _count(MAX_LIMIT)) or 100,
     )
@@ -86,6 +85,7 @@ def _parameter(visit: Visit, name: str, read: Callable[[str], T]) -> T | None:
     if not (text := visit.http.query.get(name)):
         return None
     try:
+        # Bytes that were not UTF-8 arrive as surrogates, which no store takes.
         return read(text[:500].encode(errors="replace").decode())
     except ValueError as error:
         raise BadRequest(f"Invalid {name}: {error}.", name) from None

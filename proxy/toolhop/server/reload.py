@@ -5,6 +5,7 @@ and there the store and the log cause one with every request.
 """
 
 import asyncio
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -27,6 +28,7 @@ SUSPECT_SECONDS = 1.5
 FIXED = ("host", "port", "workers", "log_level")
 
 Stamps = dict[Path, tuple[int, int, int]]
+"""Each file's size and times, which tell of a change without a read."""
 
 
 class Saved(NamedTuple):
@@ -66,6 +68,7 @@ class Reloader:
         self._adopted = adopted
         self._config, self._config_text = saved
         self._failed: Config | None = None
+        """The config that the last reload failed with. Its files are watched too."""
         self._imported: list[Path] = []
         self._seen = self._look()
         self._tool_texts = _read(_named(self._config))
@@ -76,7 +79,7 @@ class Reloader:
     async def run(self, versions: Versions) -> None:
         self._note_imports()
         if self._config_text and not self._began_as_saved():
-            self._seen = {}
+            self._seen = {}  # So the first look brings a reload.
         while True:
             if await self._pause(POLL_SECONDS) or self._look() != self._seen:
                 await self._settle()
@@ -89,12 +92,14 @@ class Reloader:
         return False
 
     async def _pause(self, seconds: float) -> bool:
+        """Return True, at once, if a reload is asked for."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._asked.wait()
         return self._asked.is_set()
 
     async def _settle(self) -> None:
+        """Wait until the files have stopped changing."""
         in_use = self._config_text | self._tool_texts
         while True:
             self._seen, texts = self._look(), _read(in_use)
@@ -150,8 +155,8 @@ class Reloader:
         folders = {path.parent for path in _named(self._config)}
         self._imported = [file for file in files if not folders.isdisjoint(file.parents)]
         watched = self._look()
-        self._seen = _still_of(_stamps(self._imported) | self._seen, watched)
-        self._tool_texts = _still_of(_read(self._imported) | self._tool_texts, watched)
+        self._seen = _still_watched(_stamps(self._imported) | self._seen, watched)
+        self._tool_texts = _still_watched(_read(self._imported) | self._tool_texts, watched)
 
     def _look(self) -> Stamps:
         paths = [*_named(self._config)]
@@ -162,7 +167,7 @@ class Reloader:
 
 
 def _may_be_cut(text: bytes, in_use: bytes) -> bool:
-    """An edit higher up can make even a part of the new file longer than the old one was."""
+    """Length alone does not tell: after a long insertion, half a file can exceed the old one."""
     return len(text) < len(in_use) or not text.endswith(in_use[-32:])
 
 
@@ -177,12 +182,13 @@ def _check_whole(texts: dict[Path, bytes], in_use: dict[Path, bytes]) -> None:
             raise SetupError(f"{path} ends in mid-line. If that is meant, end the line.")
 
 
-def _still_of(files: dict[Path, T], watched: Stamps) -> dict[Path, T]:
-    """A file that has just been deleted stays, so that the next look misses it."""
+def _still_watched(files: dict[Path, T], watched: Stamps) -> dict[Path, T]:
+    """Drop files that are no longer watched. A deleted one stays, to be noticed as a change."""
     return {path: value for path, value in files.items() if path in watched or not path.exists()}
 
 
 def _named(config: Config) -> Iterator[Path]:
+    """The tool files and OpenAPI documents that a config names."""
     for item in config.tools:
         if (path := Path(item)).is_absolute():
             yield from _python_in(path) or [path]
@@ -198,10 +204,10 @@ def _python_in(folder: Path) -> list[Path]:
 
 def _stamps(paths: Iterable[Path]) -> Stamps:
     stamps: Stamps = {}
-    for path in paths:
+    for path in set(paths):
         with suppress(OSError):
-            if path.is_file():  # Not a pipe, which could not be read again.
-                status = path.stat()
+            status = path.stat()
+            if stat.S_ISREG(status.st_mode):  # Not a pipe, which could not be read again.
                 stamps[path] = status.st_size, status.st_ctime_ns, status.st_mtime_ns
     return stamps
 

@@ -1,7 +1,7 @@
 """`--workers`: several processes behind one listening socket.
 
 Like replicas, they share nothing but the store. This process only starts them, passes signals on,
-and replaces one that dies. That one starts with the config in use, as the file may be half-saved.
+and replaces one that dies. The new one gets the config in use, as the file may be half-saved.
 """
 
 import asyncio
@@ -85,6 +85,7 @@ class _Supervisor:
                 worker.join()
 
     def _start(self, count: int) -> str:
+        """Start more workers, wait until all serve, and return the last one's description."""
         for _ in range(0 if self._stopping else count):
             ours, theirs = _processes.Pipe(duplex=False)
             worker = _processes.Process(target=_work, args=(self._job, self._saved, theirs))

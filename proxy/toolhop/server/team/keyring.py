@@ -72,6 +72,7 @@ class Keyring:
         try:
             self._take(await self._store.items("keys"))
             digests = self._configured
+            # A store that has lost its data needs the config's names again.
             lost = digests and digests.keys() - self.holders.keys()
             if digests is not None and (lost or digests is not self._enrolled):
                 await keys.enrol(self._store, digests)
@@ -92,6 +93,7 @@ class Keyring:
         if (locked := keys.locked(entries)) is not None:
             self._marker.set(locked)
         elif (locked := bool(self._marker.get())) and (self.keys or not self.locked):
+            # The marker says that there were keys, and the store knows nothing of them.
             log.error("keys_lost", remedy="Add them again, or run `toolhop keys unlock`.")
         self.locked = self.locked or locked
         self.holders = keys.holders(entries)
@@ -102,6 +104,7 @@ class Keyring:
         self._entries = entries
 
     def _go_by_marker(self) -> None:
+        """The store is failing, so only the marker can tell whether it has keys."""
         marked = self._marker.get()
         self.unmarked = marked is False
         if marked or (self.unmarked and self._marker.is_shared):

@@ -9,13 +9,14 @@ import hashlib
 import secrets
 import time
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from toolhop.errors import SetupError
+from toolhop.json_data import Json
 from toolhop.server.team.marker import Marker
 from toolhop.store import Store
 
@@ -28,7 +29,7 @@ _KEY, _HOLDER, _LOCKED = b"key:", b"holder:", b"locked"
 class StoredKey(Struct):
     digest: str
     created: float
-    terms: dict[str, Any]
+    terms: Json
     """The fields of `KeyConfig`, but for the secret."""
 
 
@@ -58,9 +59,7 @@ def locked(entries: Mapping[bytes, bytes]) -> bool | None:
     return entries[_LOCKED] == b"1" if _LOCKED in entries else None
 
 
-async def add(
-    store: Store, location: str, name: str, terms: dict[str, Any], *, same_holder: bool
-) -> str:
+async def add(store: Store, location: str, name: str, terms: Json, *, same_holder: bool) -> str:
     """Make a key, and return its secret."""
     secret = PREFIX + secrets.token_hex(24)
     key = StoredKey(digest(secret), time.time(), terms)
@@ -70,7 +69,7 @@ async def add(
     if await store.add("keys", entry, owner=name, seconds=None):
         raise SetupError(f'There is a key called "{name}" already. Revoke it first.')
     former = holders(await store.items("keys")).get(name)
-    await _seat(store, name, Holder(key.digest[:8]), former, same_holder)
+    await _hand_over(store, name, Holder(key.digest[:8]), former, same_holder)
     return secret
 
 
@@ -92,12 +91,15 @@ async def enrol(store: Store, digests: Mapping[str, str]) -> None:
     for name, value in digests.items():
         holder, former = Holder(value[:8], configured=True), known.pop(name, None)
         same_holder = bool(former and (former.configured or former.mark == holder.mark))
-        await _seat(store, name, holder, former, same_holder)
+        await _hand_over(store, name, holder, former, same_holder)
     for name, former in known.items():
-        await _seat(store, name, replace(former, configured=False), former, True)
+        await _hand_over(store, name, replace(former, configured=False), former, True)
 
 
-async def _seat(store: Store, name: str, holder: Holder, former: Holder | None, same: bool) -> None:
+async def _hand_over(
+    store: Store, name: str, holder: Holder, former: Holder | None, same: bool
+) -> None:
+    """Record who holds a name. Someone else than before starts with none of its past."""
     if former and same:
         holder.since = former.since
     elif former:

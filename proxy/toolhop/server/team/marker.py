@@ -12,7 +12,8 @@ from toolhop.logs import log
 class Marker:
     def __init__(self, location: str) -> None:
         self.is_shared = "://" not in location
-        """Beside a SQLite file, all its users see it. A server can get keys from elsewhere."""
+        """All users of a SQLite file see the marker beside it. Valkey's is this machine's alone, so
+        its absence proves nothing: another machine may have added keys."""
         self.path = Path(f"{location}.keys") if self.is_shared else _in_state_folder(location)
 
     def get(self) -> bool | None:

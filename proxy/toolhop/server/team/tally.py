@@ -27,7 +27,7 @@ class Tally:
         self._frames += data.count(b"\ndata:")
 
     def close(self) -> None:
-        """Where the reply tells nothing, as when it is broken off, a frame counts as a token."""
+        """Where the reply has no `usage`, as when it is broken off, a frame counts as a token."""
         told = {kind: int(n) for kind, n in _COUNT.findall(self._head + b" " + self._tail)}
         usage = Usage(estimate(self._request_bytes), self._frames)
         if told:

@@ -1,13 +1,12 @@
-"""What the Responses and Messages dialects share on the way to chat completions."""
+"""What the Responses and Messages dialects share in reading a request."""
 
 import codecs
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 import msgspec
 from msgspec import Raw
 
-from toolhop.conversation.events import Done, Event, Progress, Reasoning, Text
 from toolhop.conversation.request import LENGTH_FIELDS
 from toolhop.dialects.base import decode, read_fields
 from toolhop.errors import BadRequest
@@ -19,7 +18,8 @@ ABSENT = Raw(b"null")
 NO_PARAMETERS = Raw(b'{"type":"object","properties":{}}')
 
 _UNASKED = (b"null", b"false", b"[]", b"{}")
-# Passed on, these would go round the loop: its messages, its one answer, its token limit.
+# Passed on, these would override what the loop controls: the messages, and the answer's number
+# and length.
 _CHAT_ONLY = ("messages", "n", "logprobs", *LENGTH_FIELDS)
 
 
@@ -54,35 +54,3 @@ def function_tool(name: str, description: str | None, parameters: Raw, strict: b
     if strict:
         function["strict"] = True
     return Raw(msgspec.json.encode({"type": "function", "function": function}))
-
-
-def gathered(events: Sequence[Event]) -> list[Event]:
-    """Return a whole turn with its reasoning, and then its text, each in one piece."""
-    thought = "".join([event.text for event in events if type(event) is Reasoning])
-    text = "".join([event.text for event in events if type(event) is Text])
-    others = [event for event in events[:-1] if not isinstance(event, Text | Reasoning)]
-    return [
-        *others[:1],
-        Reasoning(thought),
-        Text(text),
-        *others[1:],
-        events[-1],
-    ]  # `Started` first.
-
-
-def refusal(event: Progress | Done) -> str:
-    """What a model that declines says in place of an answer. Chat completions pass it on as is."""
-    return str(event.extras.delta.get("refusal") or "") if event.extras else ""
-
-
-def all_rounds(done: Done) -> Json:
-    tokens = {
-        "input_tokens": done.total.prompt_tokens,
-        "output_tokens": done.total.completion_tokens,
-    }
-    return {"all_rounds": {"rounds": done.rounds, **tokens}}
-
-
-def frame(kind: str, fields: Json) -> bytes:
-    data = msgspec.json.encode({"type": kind, **fields})
-    return b"event: %b\ndata: %b\n\n" % (kind.encode(), data)

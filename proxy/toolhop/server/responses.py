@@ -27,7 +27,7 @@ async def create(visit: Visit) -> web.StreamResponse:
     response = await answers.answer(visit, request, renderer)
     if not (stores and renderer.body):
         return response
-    try:  # Before the last frame, since a client may follow up at once.
+    try:  # Before the last frames, since a client may follow up at once.
         await archive.put(renderer.id, renderer.body, thread)
     except StoreError as error:
         log.warning("response_not_stored", reason=str(error))
@@ -35,7 +35,8 @@ async def create(visit: Visit) -> web.StreamResponse:
         if not request.stream:
             return visit.json(renderer.body)
     if request.stream:
-        await response.write_eof(renderer.last_frame())
+        await response.prepare(visit.http)  # A short answer is all in its last frames.
+        await response.write_eof(renderer.last_frames())
     return response
 
 

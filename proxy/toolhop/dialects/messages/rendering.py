@@ -5,21 +5,12 @@ from collections.abc import Sequence
 
 import msgspec
 
-from toolhop.conversation.events import (
-    Citation,
-    ClientCall,
-    Done,
-    Event,
-    Progress,
-    Reasoning,
-    Started,
-    Text,
-)
+from toolhop.conversation.events import Citation, Done
+from toolhop.dialects.assembler import Assembler, all_rounds, frame
 from toolhop.dialects.messages import signature
 from toolhop.dialects.messages.request import Ask
-from toolhop.dialects.translation import all_rounds, frame, gathered, refusal
 from toolhop.errors import ApiError, ContextOverflow
-from toolhop.json_data import Json
+from toolhop.json_data import Json, decode_object
 
 _encode = msgspec.json.encode
 _PING = frame("ping", {})
@@ -53,11 +44,9 @@ def error_body(error: ApiError) -> bytes:
     return _encode({"type": "error", "error": details})
 
 
-class MessageRenderer:
+class MessageRenderer(Assembler):
     def __init__(self, ask: Ask) -> None:
-        self._ask = ask
-        self._streams = ask.request.stream
-        self._message: Json = {
+        message: Json = {
             "id": f"msg_{secrets.token_hex(12)}",
             "type": "message",
             "role": "assistant",
@@ -67,34 +56,14 @@ class MessageRenderer:
             "stop_sequence": None,
             "usage": {"input_tokens": 0, "output_tokens": 0},
         }
-        self._frames: list[bytes] = []
-        self._begun = False
-        self._declined = False
+        super().__init__(message, ask.request.stream)
+        self._ask = ask
         self._blocks: list[Json] = []
-        self._calls: list[ClientCall] = []
         self._kind = ""
         """That of the open block: `text` or `thinking`."""
         self._pieces: list[str] = []
         self._delta = b""
         """The frame for a piece of the open block, less its text. Empty if none is to be sent."""
-
-    def stream(self, events: Sequence[Event]) -> bytes:
-        for event in events:
-            if type(event) is Text:
-                self._write("text", event.text)
-            elif type(event) is Reasoning:
-                if self._ask.display != "none":
-                    self._write("thinking", event.text)
-            elif type(event) is Started:
-                self._message["model"] = event.model
-            elif type(event) is ClientCall:
-                self._calls.append(event)
-            elif type(event) is Progress:
-                self._decline(refusal(event))
-            elif type(event) is Done:
-                self._decline(refusal(event))
-                self._finish(event)
-        return self._flush()
 
     def heartbeat(self) -> bytes:
         self._begin()
@@ -103,22 +72,15 @@ class MessageRenderer:
     def failure(self, error: ApiError) -> bytes:
         return b"event: error\ndata: %b\n\n" % error_body(error)
 
-    def whole(self, events: Sequence[Event]) -> bytes:
-        self.stream(gathered(events))
-        return _encode(self._message)
-
-    def _write(self, kind: str, text: str) -> None:
-        if not text:
+    def _write(self, text: str, thinking: bool) -> None:
+        if not text or (thinking and self._ask.display == "none"):
             return
+        kind = "thinking" if thinking else "text"
         if kind != self._kind:
             self._open(kind)
         self._pieces.append(text)
         if self._delta:
             self._frames.append(self._delta % _encode(text))
-
-    def _decline(self, text: str) -> None:
-        self._declined |= bool(text)
-        self._write("text", text)
 
     def _open(self, kind: str) -> None:
         self._close()
@@ -154,10 +116,13 @@ class MessageRenderer:
             self._add({"type": "input_json_delta", "partial_json": arguments})
             self._emit("content_block_stop", {"index": len(self._blocks) - 1})
         ending, usage = self._ending(done), _usage(done)
-        extras = done.extras.top if done.extras else {}
-        self._message = extras | self._message | ending | {"content": self._blocks, "usage": usage}
-        self._emit("message_delta", {"delta": ending, "usage": usage})
-        self._frames.append(_STOP)
+        if self._streams:
+            self._emit("message_delta", {"delta": ending, "usage": usage})
+            self._frames.append(_STOP)
+        else:
+            extras = done.extras.top if done.extras else {}
+            content = {"content": self._blocks, "usage": usage}
+            self.body = _encode(extras | self._reply | ending | content)
 
     def _ending(self, done: Done) -> Json:
         # Chat completions have no field for the string that was met. vLLM adds one.
@@ -171,9 +136,9 @@ class MessageRenderer:
         }
 
     def _begin(self) -> None:
-        if not self._begun:
+        if self._streams and not self._begun:
             self._begun = True
-            self._emit("message_start", {"message": self._message})
+            self._emit("message_start", {"message": self._reply})
 
     def _start(self, block: Json) -> None:
         self._begin()
@@ -187,15 +152,11 @@ class MessageRenderer:
         if self._streams:
             self._frames.append(frame(kind, fields))
 
-    def _flush(self) -> bytes:
-        frames, self._frames = self._frames, []
-        return b"".join(frames)
-
 
 def _as_object(arguments: str) -> str:
-    """`input` must be an object, and an empty one could pass for a valid call."""
+    """`input` must be an object. Broken arguments are wrapped: `{}` could pass for valid ones."""
     try:
-        msgspec.json.decode(arguments, type=Json)
+        decode_object(arguments)
     except (msgspec.DecodeError, RecursionError):
         return _encode({"INVALID_JSON": arguments}).decode()
     return arguments
@@ -213,5 +174,5 @@ def _usage(done: Done) -> Json:
         "cache_read_input_tokens": usage.cached_tokens,
         "cache_creation_input_tokens": 0,
         "output_tokens": usage.completion_tokens,
-        **all_rounds(done),
+        "all_rounds": all_rounds(done),
     }

@@ -2,16 +2,16 @@
 
 import itertools
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import msgspec
 
-from toolhop.conversation.events import ClientCall, Done, Event, Progress, Reasoning, Started, Text
+from toolhop.conversation.events import Done
+from toolhop.dialects.assembler import Assembler, all_rounds, frame
 from toolhop.dialects.responses import output
 from toolhop.dialects.responses.ids import new_response_id
 from toolhop.dialects.responses.output import ANSWER, Kind, Passage, Step
 from toolhop.dialects.responses.request import Ask
-from toolhop.dialects.translation import all_rounds, frame, gathered, refusal
 from toolhop.errors import ApiError
 from toolhop.json_data import Json
 
@@ -19,19 +19,12 @@ _encode = msgspec.json.encode
 _CUT_SHORT = {"length": "max_output_tokens", "content_filter": "content_filter"}
 
 
-class ResponseRenderer:
-    """Where the response is to be stored, `last_frame` is left for the caller to send after."""
+class ResponseRenderer(Assembler):
+    """A response that is to be stored holds its `last_frames` back, for the caller to send then."""
 
     def __init__(self, ask: Ask, stores: bool) -> None:
         self.id = new_response_id()
-        self.body = b""
-        """The finished response. Empty until then, and if the turn fails."""
-        self._stores = stores
-        self._tools = ask.tools
-        self._streams = bool(ask.body.stream)
-        # Several clients show only summaries, and those ask for them.
-        self._thought = output.SUMMARY if ask.wants_summary else output.REASONING
-        self._response: Json = {
+        response: Json = {
             "id": self.id,
             "object": "response",
             "created_at": int(time.time()),
@@ -43,38 +36,22 @@ class ResponseRenderer:
             "store": stores,
             **ask.echo(),
         }
+        super().__init__(response, bool(ask.body.stream))
+        self._stores = stores
+        self._tools = ask.tools
+        # Some clients show reasoning only as a summary, and those ask for one.
+        self._thought = output.SUMMARY if ask.wants_summary else output.REASONING
         self._numbers = itertools.count()
-        self._frames: list[bytes] = []
-        self._begun = False
         self._passages: list[Passage] = []
-        self._calls: list[ClientCall] = []
         self._delta = b""
         """The frame for a piece of the open passage, less its number and text."""
-
-    def stream(self, events: Sequence[Event]) -> bytes:
-        for event in events:
-            if type(event) is Text:
-                self._write(ANSWER, event.text)
-            elif type(event) is Reasoning:
-                if event.text:
-                    self._write(self._thought, event.text)
-            elif type(event) is Started:
-                if not self._begun:
-                    self._response["model"] = event.model
-            elif type(event) is ClientCall:
-                self._calls.append(event)
-            elif type(event) is Progress:
-                if text := refusal(event):
-                    self._write(ANSWER, text)
-            elif type(event) is Done:
-                if text := refusal(event):
-                    self._write(ANSWER, text)
-                self._finish(event)
-        return self._flush()
+        self._held: list[bytes] = []
 
     def heartbeat(self) -> bytes:
+        if self.body:
+            return b""
         if self._passages:  # A new snapshot would replace what a client has put together.
-            self._write(self._passages[-1].kind, "")
+            self._frames.append(self._delta % (next(self._numbers), b'""'))
         elif self._begun:
             self._frames.append(self._state("in_progress", self._snapshot()))
         else:
@@ -88,7 +65,7 @@ class ResponseRenderer:
         code = "rate_limit_exceeded" if error.status == 429 else code
         if self._passages:
             self._passages[-1].status = "incomplete"
-        self._response |= {
+        self._reply |= {
             "status": "failed",
             "error": {"code": code, "message": error.message},
             "output": [passage.item() for passage in self._passages],
@@ -96,23 +73,19 @@ class ResponseRenderer:
         }
         return self._state("failed", self._snapshot())
 
-    def whole(self, events: Sequence[Event]) -> bytes:
-        self.stream(gathered(events))
-        return self.body
-
     def disown(self) -> None:
         """Say in the finished response that it could not be stored."""
-        self._response["store"] = False
+        self._reply["store"] = False
         self.body = self._snapshot()
 
-    def last_frame(self) -> bytes:
-        return self._state(self._response["status"], self.body)
+    def last_frames(self) -> bytes:
+        return b"".join([*self._held, self._state(self._reply["status"], self.body)])
 
-    def _write(self, kind: Kind, text: str) -> None:
-        passages = self._passages
+    def _write(self, text: str, thinking: bool) -> None:
+        if not text:
+            return
+        kind, passages = self._thought if thinking else ANSWER, self._passages
         if not passages or passages[-1].kind is not kind:
-            if not text:
-                return
             self._open(kind)
         passages[-1].pieces.append(text)
         if self._streams:
@@ -146,15 +119,17 @@ class ResponseRenderer:
         for index, call in enumerate(self._calls, len(items)):
             items.append(output.call_item(call, self._tools, self.id, index, status))
             self._emit(output.call_steps(items[-1], index))
-        self._response = (done.extras.top if done.extras else {}) | self._response
-        self._response |= {"status": status, "output": items, "usage": _usage(done)}
+        self._reply = (done.extras.top if done.extras else {}) | self._reply
+        self._reply |= {"status": status, "output": items, "usage": _usage(done)}
         if reason:
-            self._response["incomplete_details"] = {"reason": reason}
+            self._reply["incomplete_details"] = {"reason": reason}
         else:
-            self._response["completed_at"] = int(time.time())
+            self._reply["completed_at"] = int(time.time())
         self.body = self._snapshot()
-        if self._streams and not self._stores:
-            self._frames.append(self.last_frame())
+        if self._stores:
+            self._held, self._frames = self._frames, []
+        elif self._streams:
+            self._frames.append(self.last_frames())
 
     def _begin(self) -> None:
         self._begun = True
@@ -176,11 +151,7 @@ class ResponseRenderer:
 
     def _snapshot(self) -> bytes:
         # Schemas are echoed as they came, and a line break in one would end a `data:` line.
-        return _encode(self._response).replace(b"\n", b"").replace(b"\r", b"")
-
-    def _flush(self) -> bytes:
-        frames, self._frames = self._frames, []
-        return b"".join(frames)
+        return _encode(self._reply).replace(b"\n", b"").replace(b"\r", b"")
 
 
 def _usage(done: Done) -> Json:
@@ -191,5 +162,5 @@ def _usage(done: Done) -> Json:
         "output_tokens": usage.completion_tokens,
         "output_tokens_details": {"reasoning_tokens": usage.reasoning_tokens},
         "total_tokens": usage.prompt_tokens + usage.completion_tokens,
-        **all_rounds(done),
+        "all_rounds": all_rounds(done),
     }

@@ -226,7 +226,7 @@ class Config(Section):
     origins: ListOf[Origin] = ()
     """Web pages that may call toolhop."""
     hosts: ListOf[HostName] = ()
-    """Host names accepted without keys, beside loopback and `host.docker.internal`."""
+    """Exact host names accepted without keys, beside loopback and `host.docker.internal`."""
     store: StoreLocation = Field(
         default_factory=lambda: str(platformdirs.user_state_path("toolhop") / "toolhop.db"),
         repr=False,

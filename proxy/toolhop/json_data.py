@@ -6,7 +6,10 @@ can hold JSON. Text that fits a context of a million tokens stays below the limi
 
 from typing import Any
 
+import msgspec
+
 Json = dict[str, Any]
+decode_object = msgspec.json.Decoder(Json).decode
 
 MOST_VALUES = 1_000_000
 TOO_DENSE = f"more than {MOST_VALUES:,} values, counted as commas and opening brackets"

@@ -1,6 +1,5 @@
 """What must hold however bytes are cut, and whatever the model says."""
 
-import itertools
 import json
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from toolhop.api import ToolError
 from toolhop.catalog.arguments import read_arguments
 from toolhop.conversation.assembly import CallAssembler
 from toolhop.errors import UpstreamError
-from toolhop.upstream.deltas import CallPiece, read_delta, read_token
+from toolhop.upstream.deltas import CallPiece, read_delta, read_tokens
 from toolhop.upstream.sse import EventDecoder
 
 RECORDED = sorted((Path(__file__).parent / "recorded").glob("*.sse"))
@@ -161,9 +160,9 @@ async def test_streamed_and_whole_replies_agree(proxy, upstream, rounds, finish)
 @pytest.mark.parametrize("file", RECORDED, ids=lambda file: file.stem)
 def test_the_quick_way_to_read_a_token_agrees_with_the_general_one(file):
     frames = [frame + b"\n\n" for frame in file.read_bytes().split(b"\n\n")]
-    for frame in frames:
-        token = read_token(frame)
-        has_words = b'content":"' in frame and b'"delta":{"' in frame
-        assert bool(token) == (has_words and b"timings" not in frame)
-        assert not token or [token] == [read_delta(event) for event in decode([frame])]
-    assert not any(read_token(a + b) for a, b in itertools.pairwise(frames))
+    for first, frame in enumerate(frames):
+        data = b"".join(frames[first:])
+        tokens, rest = read_tokens(data)
+        assert tokens == [read_delta(event) for event in decode([data.removesuffix(rest)])]
+        if b'content":"' in frame and b'"delta":{"' in frame and b"timings" not in frame:
+            assert tokens

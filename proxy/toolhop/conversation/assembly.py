@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from toolhop.conversation.rounds import Call
-from toolhop.json_data import Json
+from toolhop.json_data import Json, decode_object
 from toolhop.upstream.deltas import CallPiece
 
 _ESCAPE = re.compile(r"\\.")
@@ -24,7 +24,7 @@ def is_whole(arguments: str) -> bool:
 
 def _parsed(arguments: str) -> Json | None:
     try:
-        return msgspec.json.decode(arguments, type=Json)
+        return decode_object(arguments)
     except (msgspec.DecodeError, RecursionError):
         return None
 

@@ -6,11 +6,12 @@ come whole, after all text.
 
 from collections.abc import Awaitable, Callable
 from operator import add
-from typing import Any, Literal
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from toolhop.json_data import Json
 from toolhop.upstream.deltas import Extras
 
 Finish = Literal["stop", "length", "tool_calls", "content_filter"]
@@ -87,7 +88,7 @@ class ClientCall(Struct):
     id: str
     name: str
     arguments: str
-    extras: dict[str, Any] | None = None
+    extras: Json | None = None
 
 
 class Citation(Struct):
@@ -109,7 +110,7 @@ class Done(Struct):
     citations: list[Citation] = []
     extras: Extras | None = None
     """The last round's closing fields, such as `timings`."""
-    usage_extras: dict[str, Any] = {}
+    usage_extras: Json = {}
     """What else the last round's usage told."""
 
 

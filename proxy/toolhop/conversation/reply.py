@@ -14,7 +14,7 @@ from toolhop.conversation.rounds import Call, Round
 from toolhop.conversation.voice import Voice
 from toolhop.errors import UpstreamDown, UpstreamError
 from toolhop.json_data import Json
-from toolhop.upstream.client import Completion
+from toolhop.upstream.completion import Completion
 from toolhop.upstream.deltas import Delta, Extras
 
 _FINISHES: dict[str, Finish] = {
@@ -77,20 +77,27 @@ class Reader:
         self._reply.whole = completion.whole
         while not completion.ended:
             ready: list[Event] = []
-            try:
-                if gate.deadline is None:
-                    deltas = await completion.read()
-                else:
-                    async with asyncio.timeout(gate.deadline - time.monotonic()):
-                        deltas = await completion.read()
-            except TimeoutError:
-                deltas, ready = [], [*gate.open()]
-            for delta in deltas:
-                self._take(delta, ready)
+            if gate.deadline is None:
+                for delta in await completion.read():
+                    self._take(delta, ready)
+            else:
+                await self._hold(completion, gate.deadline, ready)
             if ready:
-                self._voice.start(self._alias or self._model)
+                if not self._named:
+                    self._voice.start(self._alias or self._model)
                 await self._voice.say(ready)
         self._conclude(completion.sealed, taken_ids)
+
+    async def _hold(self, completion: Completion, deadline: float, ready: list[Event]) -> None:
+        """Read on until something may be heard, which held text may at the deadline."""
+        gate = self._reply.gate
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                while gate.deadline and not (ready or completion.ended):
+                    for delta in await completion.read():
+                        self._take(delta, ready)
+        except TimeoutError:
+            ready += gate.open()
 
     def _take(self, delta: Delta, ready: list[Event]) -> None:
         reply, extras = self._reply, delta.extras

@@ -8,7 +8,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 from toolhop.api import Caller
 from toolhop.config import KeyConfig
 from toolhop.errors import BadRequest
-from toolhop.json_data import Json
+from toolhop.json_data import Json, decode_object
 
 LENGTH_FIELDS = ("max_completion_tokens", "max_tokens", "n_predict")
 
@@ -47,7 +47,7 @@ class Message(Struct, gc=False):
     def fields(self) -> Json:
         """Decode all of it, to be changed and sent in its place."""
         try:
-            return msgspec.json.decode(self.raw, type=Json)
+            return decode_object(self.raw)
         except msgspec.DecodeError as error:
             raise BadRequest(f"Invalid messages: {error}.", "messages") from error
 
@@ -76,9 +76,9 @@ class Request(Struct, kw_only=True):
     parallel: bool
     logprobs: bool
     max_tokens: int | None
-    options: dict[str, Any]
+    options: Json
     """Every other field, passed on as it came."""
-    answer_options: dict[str, Any]
+    answer_options: Json
     """Fields that shape the answer but would keep the model from calling a tool."""
     user: str = ""
 

@@ -10,70 +10,12 @@ from yarl import URL
 from toolhop.config import UpstreamConfig
 from toolhop.errors import UpstreamDown, UpstreamError
 from toolhop.json_data import Json
-from toolhop.upstream.deltas import Delta, read_delta, read_token
+from toolhop.upstream.completion import Completion, open_completion
 from toolhop.upstream.failures import failure
-from toolhop.upstream.sse import EventDecoder
-from toolhop.upstream.surrogates import Surrogates
 
 CONNECT_SECONDS = 10
 QUESTION_SECONDS = 5
 IDLE_SECONDS = 2  # Less than the five after which llama-server drops a connection.
-
-_JSON = "application/json"
-
-
-class Completion:
-    """A reply that is arriving. Closing it stops the model."""
-
-    def __init__(self, response: aiohttp.ClientResponse, asked_to_stream: bool) -> None:
-        self._response = response
-        self._failure: UpstreamError | None = None
-        kind = response.headers.get("Content-Type", "")
-        streamed = "event-stream" in kind or (
-            asked_to_stream and not kind.startswith((_JSON, "text/html"))
-        )
-        self._decoder = EventDecoder() if streamed else None
-        self.whole = not streamed
-        self.ended = False
-        """Nothing more will come."""
-        self.sealed = False
-        """The server itself marked the end."""
-
-    async def read(self) -> list[Delta]:
-        """Wait for more of it. Cancelling this loses nothing."""
-        if self._failure:
-            raise self._failure
-        try:
-            if self._decoder is None:
-                return [self._read_whole(await self._response.read())]
-            data = await self._response.content.readany()
-            if self._decoder.is_between_events and (token := read_token(data)):
-                return [token]
-        except aiohttp.ClientError:
-            data = b""  # Whether enough has come is for the reader to judge.
-        events = self._decoder.feed(data) if self._decoder else []
-        self.sealed = bool(self._decoder and self._decoder.done)
-        self.ended = self.sealed or not data
-        deltas = []
-        try:
-            for event in events:
-                deltas.append(read_delta(event))
-        except UpstreamError as error:  # What came before it counts, however it was cut.
-            self._failure, self.ended = error, False
-        return deltas
-
-    def close(self) -> None:
-        self._response.close()
-
-    def _read_whole(self, body: bytes) -> Delta:
-        self.ended = self.sealed = True
-        text = body.decode(errors="replace")
-        try:
-            return read_delta(msgspec.json.decode(text, type=Json))
-        except msgspec.DecodeError as error:
-            if (mended := Surrogates(streamed=False).mend(body)) != body:
-                return self._read_whole(mended)
-            raise failure(502, f"its reply is not JSON: {text[:100]}") from error
 
 
 class Client:
@@ -90,7 +32,7 @@ class Client:
         response = await self.send("POST", self._chat, body, authorization, last=stream)
         if response.status != 200:
             raise await self._failure(response)
-        return Completion(response, stream)
+        return open_completion(response, stream)
 
     async def ask(
         self,
@@ -111,7 +53,7 @@ class Client:
                 return msgspec.json.decode(await response.read())
         except (TimeoutError, aiohttp.ClientError) as error:
             raise self._down("does not answer") from error
-        except msgspec.DecodeError as error:
+        except (msgspec.DecodeError, RecursionError) as error:
             raise failure(502, f"{url.path} is not JSON. Check `upstream`.") from error
 
     async def send(
@@ -132,7 +74,7 @@ class Client:
             headers["Authorization"] = credential
         if last:
             headers["Connection"] = "close"
-        data = None if body is None else aiohttp.BytesPayload(body, content_type=_JSON)
+        data = None if body is None else aiohttp.BytesPayload(body, content_type="application/json")
         cause = None
         # A pooled connection may be dead, and the next one too, so try again on a new one.
         for session in self._pooled, self._fresh:

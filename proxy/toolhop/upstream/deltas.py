@@ -45,7 +45,8 @@ class Delta(Struct, gc=False):
 
 
 class _Words(Struct, forbid_unknown_fields=True, gc=False):
-    content: str = ""
+    role: str = ""
+    content: str | None = None
     reasoning_content: str = ""
 
 
@@ -67,16 +68,22 @@ class _Token(Struct, forbid_unknown_fields=True, gc=False):
 _decode_token = msgspec.json.Decoder(_Token).decode
 
 
-def read_token(data: bytes) -> Delta | None:
-    """Read the commonest piece of a stream in one step: one event, with nothing but words."""
-    if not (data.startswith(b"data: ") and data.endswith(b"}\n\n")):
-        return None
-    try:
-        token = _decode_token(data[6:])
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        return None
-    words = token.choices[0].delta
-    return Delta(token.model, token.system_fingerprint, words.content, words.reasoning_content)
+def read_tokens(data: bytes) -> tuple[list[Delta], bytes]:
+    """Read the leading events that hold nothing but words, one step each. Return the rest too.
+
+    Nearly all of a stream is such events, and `read_delta` takes several times as long for one.
+    """
+    deltas, start = [], 0
+    while data.startswith(b"data: {", start) and (end := data.find(b"\n\n", start)) > 0:
+        try:
+            token = _decode_token(data[start + 6 : end])
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            break
+        words = token.choices[0].delta
+        text = words.content or ""
+        deltas.append(Delta(token.model, token.system_fingerprint, text, words.reasoning_content))
+        start = end + 2
+    return deltas, data[start:]
 
 
 def read_delta(chunk: Json) -> Delta:

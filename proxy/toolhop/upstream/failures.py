@@ -2,11 +2,11 @@
 
 import contextlib
 import re
-from typing import Any
 
 import msgspec
 
 from toolhop.errors import ContextOverflow, UpstreamDown, UpstreamError
+from toolhop.json_data import Json
 from toolhop.masking import mask
 
 _OVERFLOW = re.compile(
@@ -52,15 +52,15 @@ def failure(status: int | None, body: object) -> UpstreamError:
     )
 
 
-def _details(body: object) -> dict[str, Any]:
+def _details(body: object) -> Json:
     if isinstance(body, str):
-        with contextlib.suppress(msgspec.DecodeError):
+        with contextlib.suppress(msgspec.DecodeError, RecursionError):
             body = msgspec.json.decode(body)
     if not isinstance(body, dict):
         return {"message": str(body).strip()[:300]}
     return _details(body["error"]) if body.get("error") else body
 
 
-def _count(details: dict[str, Any], name: str) -> int:
+def _count(details: Json, name: str) -> int:
     value = details.get(name)
     return value if isinstance(value, int) else 0

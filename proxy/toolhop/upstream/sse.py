@@ -1,17 +1,16 @@
 """Server-sent events to JSON objects, however the bytes are cut."""
 
 import re
-from typing import Any
 
 import msgspec
 
 from toolhop.errors import UpstreamError
+from toolhop.json_data import Json, decode_object
 from toolhop.upstream.surrogates import Surrogates
 
 MAX_EVENT_BYTES = 64 << 20
 
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
-_decode = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class EventDecoder:
@@ -29,9 +28,9 @@ class EventDecoder:
     def is_between_events(self) -> bool:
         return not (self._line or self._data or self._surrogates)
 
-    def feed(self, data: bytes) -> list[dict[str, Any]]:
+    def feed(self, data: bytes) -> list[Json]:
         """Return the events that `data` completes. Empty `data` marks the end of the stream."""
-        events: list[dict[str, Any]] = []
+        events: list[Json] = []
         for line in self._lines(data or b"\n"):
             if self.done:
                 break
@@ -62,7 +61,7 @@ class EventDecoder:
             _check_size(self._line)
         return lines
 
-    def _add(self, data: bytes, events: list[dict[str, Any]]) -> None:
+    def _add(self, data: bytes, events: list[Json]) -> None:
         if data == b"[DONE]":
             if self._data:
                 raise _unreadable(self._data)
@@ -71,11 +70,11 @@ class EventDecoder:
             self._gather(data, events)
         elif data:
             try:
-                events.append(_decode(data.decode(errors="replace")))
+                events.append(decode_object(data.decode(errors="replace")))
             except (msgspec.DecodeError, RecursionError):
                 self._gather(data, events)
 
-    def _gather(self, data: bytes, events: list[dict[str, Any]]) -> None:
+    def _gather(self, data: bytes, events: list[Json]) -> None:
         """Take a line that is no event as it stands. It may go on in the next `data:` line."""
         self._surrogates = self._surrogates or Surrogates(streamed=True)
         self._data += self._surrogates.mend(data)
@@ -84,7 +83,7 @@ class EventDecoder:
         self._depth += bare.count(b"{") - bare.count(b"}")
         if self._depth == 0 and bare.endswith(b"}"):
             try:
-                events.append(_decode(self._data.decode(errors="replace")))
+                events.append(decode_object(self._data.decode(errors="replace")))
             except (msgspec.DecodeError, RecursionError) as error:
                 raise _unreadable(self._data) from error
             self._data.clear()

@@ -97,24 +97,26 @@ class _Stream:
         except Exception as error:
             if not self._begun or isinstance(error, ConnectionError):
                 raise
-            self._stop_pulse()
-            await self._write(self._renderer.failure(reported(error)))
+            await self._write(self._renderer.failure(reported(error)), last=True)
         finally:
             self._stop_pulse()
         return self._response
 
-    async def _send(self, events: list[Event]) -> None:
-        if type(events[-1]) is Done:  # The turn may yet wait for the store.
-            self._stop_pulse()
-        if data := self._renderer.stream(events):
-            await self._write(data)
+    def _send(self, events: list[Event]) -> Awaitable[None]:
+        return self._write(self._renderer.stream(events), last=type(events[-1]) is Done)
 
-    async def _write(self, data: bytes) -> None:
+    async def _write(self, data: bytes, *, last: bool = False) -> None:
+        if not data:
+            return
         if not self._begun:
             self._begun = True
             await self._response.prepare(self._visit.http)
-        self._written_at = time.monotonic()
-        await self._response.write(data)
+        if last:  # SDKs stop reading at the last frame, and keep a connection only if it is done.
+            self._stop_pulse()
+            await self._response.write_eof(data)
+        else:
+            self._written_at = time.monotonic()
+            await self._response.write(data)
 
     def _check_pulse(self) -> None:
         wait = self._written_at + self._interval - time.monotonic()

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from toolhop.api import Caller, Source, ToolError, ToolResult
 from toolhop.catalog.cache import CallCache, Overdue, run_alone
+from toolhop.catalog.helpers import HELPER_SOURCE
 from toolhop.catalog.patterns import matches
 from toolhop.catalog.tool import Drawn, OutcomeUnknown, Tool, Uses
 from toolhop.catalog.toolset import Invocation, Toolset, UnknownTool
@@ -219,7 +220,7 @@ class CallContext:
         self.calls += 1
         if self.calls > (most := self.runner.config.limits.calls):
             raise ToolError(f"One call may make at most {most} others.")
-        if self._within(name) or name.startswith("toolhop_"):
+        if self._within(name) or name.startswith(f"{HELPER_SOURCE}_"):
             raise ToolError(f"{name} cannot be called from here.")
         scope = replace(self.scope, door="code")
         outcome = await self.runner.call(scope, name, dict(arguments), self)

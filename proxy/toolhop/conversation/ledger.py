@@ -22,7 +22,6 @@ class Ledger:
         self._history = history
         self._asker = asker
         self._request = request
-        self._prefix = history.prefix
         self.is_retry = False
         """The turn goes on from an earlier attempt at this very request."""
 
@@ -36,7 +35,7 @@ class Ledger:
         """Restore earlier turns. Return this turn's rounds so far, and its confirmed calls."""
         history, memory = self._history, self._memory
         # Under this key are the rounds before a question, or before an answer to be continued.
-        begun = history.asked[0] if history.asked else self._key("") if self._prefix else b""
+        begun = history.asked[0] if history.asked else self._key("") if history.prefix else b""
         # Without tools that have effects, there is nothing that a retry must not do again.
         saved = self.checkpoint.key if allowed.has_effects or history.asked else b""
         keys = [key for key in (saved, begun, *(history.keys if memory.enabled else ())) if key]
@@ -63,7 +62,7 @@ class Ledger:
     async def remember(self, record: Record, said: str, client_calls: Sequence[Call]) -> None:
         if self._memory.enabled:
             if record.answer is not None:
-                record.answer = self._prefix + record.answer
+                record.answer = self._history.prefix + record.answer
             key = self._key(said, client_calls)
             await self._memory.remember(key, record, self._asker.caller, goes_on=bool(client_calls))
 
@@ -107,7 +106,7 @@ class Ledger:
 
     def _key(self, said: str, calls: Sequence[Call] = ()) -> bytes:
         names = [(call.id, call.name) for call in calls]
-        return self._history.fingerprint.key_with_answer(self._prefix + said, names)
+        return self._history.fingerprint.key_with_answer(self._history.prefix + said, names)
 
 
 def _claim(question: bytes) -> bytes:

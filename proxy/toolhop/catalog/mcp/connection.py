@@ -33,6 +33,7 @@ from toolhop.masking import mask
 CHILD_START_SECONDS = 120  # `npx` and `uvx` may have to download the server first.
 REMOTE_START_SECONDS = 20
 PING_SECONDS = 2
+POLL_SECONDS = 0.05
 RELIST_SECONDS = 60
 RELIST_PAUSE_SECONDS = 0.25
 ABORT_SECONDS = 1
@@ -206,7 +207,7 @@ class Connection:
             ping = asyncio.create_task(protocol.ping(client))
             try:
                 while not ping.done() and (self._calls or self._loop.time() < self._due):
-                    pause = max(self._due - self._loop.time(), RELIST_PAUSE_SECONDS / 5)
+                    pause = max(self._due - self._loop.time(), POLL_SECONDS)
                     await asyncio.wait([ping], timeout=pause)
                 if not ping.done():
                     return self._hung("it stopped answering")

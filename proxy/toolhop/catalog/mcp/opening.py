@@ -19,7 +19,6 @@ from toolhop.catalog.mcp.stdio import Child
 from toolhop.config import McpServerConfig
 
 CLOSED = "the connection closed"
-UNPARSED = "Failed to parse"  # How the SDK begins its error for a malformed reply over HTTP.
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +101,7 @@ def _as_error_reply(error: ValidationError) -> SessionMessage | ValidationError:
         return error
     if envelope.method:
         return error
-    cause = types.ErrorData(code=types.PARSE_ERROR, message=f"{UNPARSED} the reply")
+    cause = types.ErrorData(code=types.PARSE_ERROR, message=f"{protocol.UNPARSED} the reply")
     return SessionMessage(types.JSONRPCError(jsonrpc="2.0", id=envelope.id, error=cause))
 
 
@@ -122,7 +121,7 @@ def describe(error: BaseException) -> str:
     match error := _cause(error):
         case ConnectionClosedError():
             return CLOSED
-        case MCPError(message=message) if message.startswith(UNPARSED):
+        case MCPError(message=message) if message.startswith(protocol.UNPARSED):
             return "its reply is not valid JSON-RPC"
         case TimeoutError():
             return "it did not answer in time"

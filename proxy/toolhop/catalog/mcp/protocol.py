@@ -17,7 +17,14 @@ from toolhop.json_data import Json
 RAW = "toolhop/raw"
 MAX_PAGES = 1000
 MAX_TOOLS = 10_000
-UNREADABLE = ("SSE stream failed", "Failed to parse", "Unexpected content type", "server answered")
+UNPARSED = "Failed to parse"
+UNREADABLE = (
+    UNPARSED,
+    "SSE stream failed",
+    "Unexpected content type",
+    "server answered",
+    "Server response contains undecodable",
+)
 """How the errors begin that the SDK makes up for a reply that it cannot read."""
 
 _Request = types.Request[Json, str]

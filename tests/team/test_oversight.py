@@ -1,6 +1,8 @@
 import asyncio
 import json
 
+import pytest
+
 from tests.support.client import eventually
 from tests.support.upstream import calls, fails, says
 from tests.team.people import ANN, BOB, get, keys, listed, metric, status
@@ -81,3 +83,16 @@ async def test_callers_cannot_put_their_words_in_labels(proxy):
 
     assert "invented" not in await get(proxy, "/metrics")
     assert await metric(proxy, "toolhop_requests_total", status="404") == 3
+
+
+@pytest.mark.parametrize("path", ["/audit", "/audit?format=csv", "/activity"])
+async def test_without_keys_a_calls_arguments_are_shown_only_to_its_own_caller(proxy, path):
+    await status(proxy, "/tools/echo", ANN, {"text": "Ann's words"})
+    await status(proxy, "/tools/echo", None, {"text": "Anyone's words"})
+
+    for headers in ANN, BOB, None:
+        shown = str(await get(proxy, path, headers))
+        assert ("Ann" in shown) == (headers is ANN)
+        assert "Anyone" in shown and shown.count("another caller") == (headers is not ANN)
+    (sums,) = (await get(proxy, "/activity/summary"))["keys"]
+    assert (sums["key"], sums["requests"]) == ("", 2)

@@ -133,7 +133,7 @@ def _record(route: Route, visit: Visit) -> None:
         record.path = route.path if route.path == http.path else redact_text(http.path, 200)
         record.user = record.user and redact_text(record.user, 200)
         record.model = record.model and redact_text(record.model, 200)
-        visit.service.activity.record(record)
+        visit.service.activity.record(record, visit.asker.caller)
     quiet = record.status < 400 and (route.public or http.method in _READING)
     milliseconds = round(record.seconds * 1000, 1)
     (log.debug if quiet else log.info)(

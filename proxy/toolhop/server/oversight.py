@@ -37,7 +37,7 @@ async def metrics(visit: Visit) -> web.Response:
 async def activity(visit: Visit) -> web.Response:
     limit = _parameter(visit, "limit", _count(MAX_LIMIT)) or 50
     before = _parameter(visit, "before", audit.read_time)
-    requests = await visit.service.activity.recent(*_view(visit), before, limit)
+    requests = await visit.service.activity.recent(*_view(visit), before, limit, visit.asker.caller)
     return visit.json({"requests": requests})
 
 
@@ -58,7 +58,7 @@ async def calls(visit: Visit) -> web.Response:
         _parameter(visit, "limit", _count(MAX_LIMIT)) or 100,
     )
     form = _parameter(visit, "format", _one_of("json", *audit.EXPORTS))
-    entries = [entry async for entry in visit.service.audit.find(wanted)]
+    entries = [entry async for entry in visit.service.audit.find(wanted, visit.asker.caller)]
     if form not in audit.EXPORTS:
         return visit.json({"calls": entries})
     kind, header, row = audit.EXPORTS[form]

@@ -7,9 +7,10 @@ from typing import Any
 
 import msgspec
 
+from toolhop.api import Caller
 from toolhop.config import AuditConfig
-from toolhop.server.team.journal import Journal
-from toolhop.server.team.trace import Trace
+from toolhop.server.team.journal import WITHHELD, Journal, is_withheld, key_of, owner_of
+from toolhop.server.team.trace import ToolStep, Trace
 from toolhop.store.base import Line, Store
 
 DAYS = 7
@@ -31,15 +32,15 @@ class Activity(Journal):
     def __init__(self, store: Store, bounds: AuditConfig) -> None:
         super().__init__(store, "requests", min(DAYS, bounds.days), min(MEGABYTES, bounds.max_mb))
 
-    def record(self, trace: Trace) -> None:
-        self.add(Line(trace.at, trace.key, msgspec.json.encode(trace)))
+    def record(self, trace: Trace, caller: Caller) -> None:
+        self.add(Line(trace.at, owner_of(caller), msgspec.json.encode(trace)))
 
     async def recent(
-        self, key: str | None, since: float, before: float | None, limit: int
+        self, key: str | None, since: float, before: float | None, limit: int, reader: Caller
     ) -> list[msgspec.Raw]:
         found: list[msgspec.Raw] = []
         async for line in self.read(key, since, before, limit + 1):
-            found.append(msgspec.Raw(line.value))
+            found.append(msgspec.Raw(_withheld(line) if is_withheld(line, reader) else line.value))
             if len(found) == limit:
                 break
         return found
@@ -56,7 +57,7 @@ class Activity(Journal):
             request, number = _decode(line.value), int(line.at // width)
             times[number].append(request.seconds)
             errors[number] += request.error is not None
-            sums = keys.setdefault(line.owner, [0, 0, 0])
+            sums = keys.setdefault(key_of(line), [0, 0, 0])
             sums[0] += 1
             sums[1] += request.prompt_tokens
             sums[2] += request.completion_tokens
@@ -65,6 +66,14 @@ class Activity(Journal):
             "buckets": [_bucket(n * width, sorted(times[n]), errors[n]) for n in times],
             "keys": [dict(zip(fields, (name, *keys[name]), strict=True)) for name in sorted(keys)],
         }
+
+
+def _withheld(line: Line) -> bytes:
+    trace = msgspec.json.decode(line.value, type=Trace)
+    for step in trace.steps:
+        if isinstance(step, ToolStep):
+            step.arguments = WITHHELD
+    return msgspec.json.encode(trace)
 
 
 def _bucket(at: int, times: list[float], errors: int) -> dict[str, Any]:

@@ -12,11 +12,12 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from toolhop.api import Caller
 from toolhop.catalog.patterns import matches
 from toolhop.catalog.runner import Report, Status
 from toolhop.config import AuditConfig
 from toolhop.logs import request_id
-from toolhop.server.team.journal import Journal
+from toolhop.server.team.journal import WITHHELD, Journal, is_withheld, owner_of
 from toolhop.server.team.redaction import redact, redact_text
 from toolhop.store.base import Line, Store
 
@@ -78,15 +79,17 @@ class Audit(Journal):
             request_id.get() or "",
             redact(report.arguments),
         )
-        self.add(Line(entry.at, entry.key, msgspec.json.encode(entry)))
+        self.add(Line(entry.at, owner_of(caller), msgspec.json.encode(entry)))
         return entry
 
-    async def find(self, wanted: Filter) -> AsyncIterator[Entry]:
+    async def find(self, wanted: Filter, reader: Caller | None = None) -> AsyncIterator[Entry]:
         """Yield the matching calls, newest first."""
         left = wanted.limit or math.inf
         page = int(min(left + 1, 1000))
         async for line in self.read(wanted.key, wanted.since, wanted.before, page):
             if wanted.admits(entry := _decode(line.value)):
+                if is_withheld(line, reader):
+                    entry.arguments = WITHHELD
                 yield entry
                 if not (left := left - 1):
                     return

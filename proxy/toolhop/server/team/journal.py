@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from itertools import islice
 
+from toolhop.api import Caller
 from toolhop.errors import StoreError
 from toolhop.logs import log
 from toolhop.store.base import Journal as Name
@@ -18,6 +19,23 @@ DELAY_SECONDS = 0.1
 TRIM_SECONDS = 60
 BATCH = 400
 MAX_WAITING_BYTES = 16 << 20
+WITHHELD = "[another caller's; see `toolhop audit`]"
+
+_NO_KEY = " "  # A key's name does not begin with a space.
+
+
+def owner_of(caller: Caller) -> str:
+    """Whose a line is: a key's or, without keys, that of the `Authorization` that was sent."""
+    return caller.key or (caller.credential and _NO_KEY + caller.credential[:16])
+
+
+def key_of(line: Line) -> str:
+    return "" if line.owner.startswith(_NO_KEY) else line.owner
+
+
+def is_withheld(line: Line, reader: Caller | None) -> bool:
+    """Without keys, all who connect see every line, but not the arguments of others' calls."""
+    return reader is not None and not reader.key and line.owner not in ("", owner_of(reader))
 
 
 class Journal:

@@ -72,6 +72,20 @@ async def test_tool_files_are_read_again_only_when_they_change_or_on_sighup(spaw
     assert await word(server) == "new 1"
 
 
+async def test_what_a_tool_file_opens_works_after_a_reload(spawn, tool_file):
+    tool_file.write_text(
+        "import sqlite3\n"
+        "db = sqlite3.connect(':memory:')\n"
+        "async def word() -> str:\n"
+        "    'Say the word.'\n"
+        "    return db.execute(\"select 'hi'\").fetchone()[0]\n"
+    )
+    server = await spawn(tools=["mine.py"])
+    server.process.send_signal(signal.SIGHUP)
+    await logged(server, "reloaded")
+    assert await word(server) == "hi"
+
+
 async def test_files_come_and_go_in_a_folder_of_tools(spawn, tmp_path):
     (tmp_path / "box").mkdir()
     server = await spawn(tools=["./box"])

@@ -2,9 +2,11 @@
 
 import importlib
 import inspect
+import operator
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -19,6 +21,8 @@ from toolhop.spelling import did_you_mean
 
 NOTES_HOOK = "toolhop_notes"
 NOT_TOOL_FILES = ("_*", ".*", "test_*.py", "*_test.py", "conftest.py")
+
+Run = Callable[[Callable[[], Any]], Any]
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,9 @@ class _BadItem(Exception):
     """An entry of `tools` is at fault, rather than the code that it names."""
 
 
-def load_python_sources(config: Config) -> list[ToolSource]:
-    """Load what `config.tools` lists, reading the user's files afresh."""
-    loader = _Loader(config)
+def load_python_sources(config: Config, run: Run = operator.call) -> list[ToolSource]:
+    """Load what `config.tools` lists, reading the user's files afresh. `run` runs their code."""
+    loader = _Loader(config, run)
     problems: list[tuple[tuple[str | int, ...], str]] = []
     for index, item in enumerate(config.tools):
         try:
@@ -56,7 +60,8 @@ def load_python_sources(config: Config) -> list[ToolSource]:
 
 
 class _Loader:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, run: Run) -> None:
+        self._run = run
         self.sources: dict[str, PythonSource] = {}
         self._settings = config.settings
         self._folders: dict[Path, Folder] = {}
@@ -89,10 +94,7 @@ class _Loader:
         if file.parent not in self._folders:
             self._folders[file.parent] = Folder(file.parent)
         folder = self._folders[file.parent]
-        try:
-            module = folder.load(file)
-        except (Exception, SystemExit) as error:
-            raise _failure(file, error) from error
+        module = self._run(partial(_import, folder, file))
         if not _functions(module):
             return False
         for tool in self._keep(module).tools:
@@ -103,7 +105,7 @@ class _Loader:
         path = _path(module)
         tools = [tool for tool in _tools(module) if only in (None, tool.name)]
         if (source := self.sources.get(path.stem)) is None:
-            source = PythonSource(path.stem, path, tools, self._notes(module))
+            source = PythonSource(path.stem, path, tools, self._run(partial(self._notes, module)))
         elif source.path.samefile(path):
             known = {tool.name for tool in source.tools}
             added = [tool for tool in tools if tool.name not in known]
@@ -125,6 +127,13 @@ class _Loader:
             raise BadSettings([(("settings", path.stem), str(error))]) from error
         except (Exception, SystemExit) as error:
             raise _failure(path, error) from error
+
+
+def _import(folder: Folder, file: Path) -> ModuleType:
+    try:
+        return folder.load(file)
+    except (Exception, SystemExit) as error:
+        raise _failure(file, error) from error
 
 
 def _built_in(source: str) -> ModuleType:

@@ -52,9 +52,8 @@ class Service:
     those whose settings are the same, with their connections and state."""
 
     def __init__(
-        self, config: Config, common: Common, previous: "Service | None", reread_tools: bool
+        self, config: Config, common: Common, previous: "Service | None", files: list[ToolSource]
     ) -> None:
-        conceal_secrets_of(config)
         self.config = config
         self.metrics = common.metrics
         self.visits = 0
@@ -64,13 +63,9 @@ class Service:
         self._inherited = dict(previous.parts) if previous else {}
 
         # First, since these can fail, and nothing is open yet.
-        self._files: list[ToolSource] = (
-            previous._files
-            if previous and not reread_tools and _same_files(config, previous.config)
-            else load_python_sources(config)
-        )
+        self.files = files
         outside = {key: self._inherited.get(key) or make() for key, make in _outside(config)}
-        self.catalog = Catalog(config, [*self._files, *outside.values()])
+        self.catalog = Catalog(config, [*self.files, *outside.values()])
 
         part = self._part
         self.store = store = part(partial(store_of, config), config.store, config.memory.max_mb)
@@ -110,6 +105,25 @@ class Service:
         self.metrics.called(report)
         if request := trace.current.get():
             request.add_call(entry)
+
+
+async def tool_files(config: Config, previous: Service | None, reread: bool) -> list[ToolSource]:
+    """Making schemas is slow, so on a reload a thread does it, and streams go on."""
+    conceal_secrets_of(config)
+    if previous is None:
+        return load_python_sources(config)
+    if not reread and _same_files(config, previous.config):
+        return previous.files
+    loop = asyncio.get_running_loop()
+
+    async def call(code: Callable[[], Any]) -> Any:
+        return code()
+
+    def on_loop(code: Callable[[], Any]) -> Any:
+        """As at the start: what a file opens, such as a SQLite connection, may be thread-bound."""
+        return asyncio.run_coroutine_threadsafe(call(code), loop).result()
+
+    return await asyncio.to_thread(load_python_sources, config, on_loop)
 
 
 def _same_files(config: Config, previous: Config) -> bool:

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 from toolhop.config import Config
 from toolhop.logs import log
-from toolhop.server.service import Common, Flag, Service
+from toolhop.server.service import Common, Flag, Service, tool_files
 from toolhop.server.team.metrics import Metrics
 
 _owners: dict[Service, "Versions"] = {}
@@ -33,8 +33,9 @@ class Versions:
     async def switch(self, config: Config, *, reread_tools: bool = True) -> None:
         """Serve new requests with `config`. If this raises, nothing has changed."""
         previous = self.current if self._live else None
+        files = await tool_files(config, previous, reread_tools)
         self._note_keys(previous)
-        service = Service(config, self._common, previous, reread_tools)
+        service = Service(config, self._common, previous, files)
         self._live.append(service)
         _owners[service] = self
         try:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from openai.types.responses import InputTokenCountResponse
 
-from tests.dialects.wire import Chained, Responses
+from tests.dialects.wire import Chained, Referring, Responses
 from tests.support.client import assistant, eventually, user
 from tests.support.upstream import says
 from toolhop.store import open_store
@@ -124,6 +124,22 @@ async def test_a_response_outlives_the_one_whose_item_it_referred_to(proxy, upst
     await fetch(proxy, first["id"], "DELETE")
     await client.ask("End")
     assert upstream.last["messages"][1] == assistant("Answer 1")
+
+
+async def test_a_chat_of_references_needs_only_its_latest_response(proxy, upstream):
+    client = Referring(proxy)
+    first = (await client.ask("One")).body["id"]
+    await client.ask("Two")
+    await fetch(proxy, first, "DELETE")
+    await client.ask("End")
+    said = [message["content"] for message in upstream.last["messages"]]
+    assert said == ["One", "Answer 1", "Two", "Answer 2", "End"]
+
+
+async def test_items_of_unrelated_responses_can_be_referred_to(proxy, upstream):
+    one, two = [(await Responses(proxy).ask("Hi")).body["output"][0]["id"] for _ in range(2)]
+    await Responses(proxy).ask("A", {"id": one}, "B", {"id": two}, "C")
+    assert upstream.last["messages"][1::2] == [assistant("Answer 1"), assistant("Answer 2")]
 
 
 async def test_the_count_of_a_prompt_includes_what_it_continues(proxy):

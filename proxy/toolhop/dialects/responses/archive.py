@@ -20,7 +20,7 @@ from toolhop.json_data import MOST_VALUES, TOO_DENSE, count_values
 from toolhop.store.base import Store
 
 ANCESTORS = 16
-"""How many links back an entry names, and so how many one lookup fetches."""
+"""How many earlier responses an entry names, so that one lookup can fetch them together."""
 
 
 class Entry(Struct):
@@ -30,11 +30,15 @@ class Entry(Struct):
     ancestors: list[str]
     """Nearest first."""
     input: Raw
-    """Left raw, since reading a response or referring to its items does not need it."""
+    """Left raw, since reading a response does not need it."""
 
     @property
     def output(self) -> list[Item]:
         return _decode_response(self.response).output
+
+    @property
+    def items(self) -> list[Item]:
+        return _decode_items(self.input) + self.output
 
 
 class Thread(NamedTuple):
@@ -98,19 +102,23 @@ class Archive:
             for link in wanted:
                 if link not in found:
                     raise self._broken(previous_id, link)
-                chain[link] = _decode_items(found[link].input) + found[link].output
-                self._count(chain[link])
+                chain[link] = found[link].items
+                self._check_size(chain[link])
             wanted = found[wanted[-1]].ancestors
         return chain
 
     async def _referred(self, references: list[str]) -> dict[str | None, Item]:
-        entries = await self._entries(set(map(response_of, references)))
-        known = {item.id: item for entry in entries.values() for item in entry.output}
+        # Some clients refer to every earlier answer, so that each entry holds the whole chat up to
+        # it. The latest then has all the items, and the others need not be read.
+        latest = await self._entries([response_of(references[-1])])
+        known = {item.id: item for entry in latest.values() for item in entry.items}
+        others = await self._entries({response_of(r) for r in references if r not in known})
+        known |= {item.id: item for entry in others.values() for item in entry.output}
         for reference in references:
             if reference not in known:
                 message = f'The item_reference "{reference[:80]}" is not found. {self._why()}'
                 raise BadRequest(f"{message} Send the item itself.", "input")
-            self._count([known[reference]])
+            self._check_size([known[reference]])
         return known
 
     async def _entries(self, ids: Iterable[str]) -> dict[str, Entry]:
@@ -118,7 +126,8 @@ class Archive:
         found = await self._store.get("responses", list(keys)) if self.enabled else {}
         return {keys[key]: _decode_entry(value) for key, value in found.items()}
 
-    def _count(self, items: list[Item]) -> None:
+    def _check_size(self, items: list[Item]) -> None:
+        """Hold what a request fetches from the store to the limits on a request's body."""
         self._fetched += len(encoded := _encode(items))
         self._values += count_values(encoded)
         if self._values > MOST_VALUES:

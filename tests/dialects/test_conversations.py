@@ -1,12 +1,13 @@
 """The same conversations in every dialect, and in every way of sending their history back."""
 
 import asyncio
+from dataclasses import replace
 
 import pytest
 
 from tests.dialects import pages
 from tests.dialects.wire import Chained, Chat, Messages, Referring, Responses
-from tests.support.client import eventually
+from tests.support.client import assistant, eventually, user
 from tests.support.upstream import (
     call,
     calls,
@@ -79,6 +80,28 @@ async def test_a_mixed_round_reaches_the_model_whole(client, upstream, runs):
     assert (await client.ask(*client.results(answer, "lit"), tools=tools)).text == "3\nlit"
     assert await follow_up(client, upstream) == ["3", "lit"]
     assert runs() == [["add", 1, 2]]
+
+
+@pytest.mark.parametrize("dialect", [Responses, Chained, Referring, Messages])
+async def test_results_reach_the_model_in_the_order_of_their_calls(client, upstream):
+    upstream.script(calls_all(call("lamp"), call("door")), calls("now"), says("Done."))
+    answer = await client.ask("Go.", tools=[client.tool("lamp"), client.tool("door")])
+    lamp, door = (replace(answer, calls=[made]) for made in answer.calls)
+    await client.ask(*client.results(door, "shut"), *client.results(lamp, "lit"))
+    assert await follow_up(client, upstream) == ["lit", "shut", "noon"]
+
+
+async def test_results_are_hashed_in_the_order_that_they_were_sent(proxy, upstream):
+    """As in chat completions, whose hashes are a stored format."""
+    upstream.script(calls_all(call("lamp"), call("door")), calls("now"), says("Done."))
+    chat, client = Chat(proxy), Responses(proxy)
+    answer = await chat.ask("Go.", tools=[chat.tool("lamp"), chat.tool("door")])
+    lamp, door = (replace(answer, calls=[made]) for made in answer.calls)
+    await chat.ask(*chat.results(door, "shut"), *chat.results(lamp, "lit"))
+    made = [{"type": "function_call", "call_id": c["id"], **c["function"]} for c in answer.calls]
+    results = client.results(door, "shut") + client.results(lamp, "lit")
+    client.history = [user("Go."), *made, *results, assistant("Done.")]
+    assert await follow_up(client, upstream) == ["lit", "shut", "noon"]
 
 
 async def test_a_turn_split_by_activity_and_a_preamble_is_remembered(connect, upstream):
@@ -246,6 +269,13 @@ async def test_unknown_fields_reach_the_model(client, upstream):
     upstream.script(says("Hi"))
     await client.ask("Hello", **extra)
     assert upstream.last.items() >= extra.items()
+
+
+@pytest.mark.parametrize("dialect", [Chat, Responses, Messages])
+@pytest.mark.parametrize("field", ["n", "n_cmpl"])
+async def test_there_is_one_answer_or_none(proxy, dialect, upstream, field):
+    upstream.always = says("Hi")
+    assert [(await dialect(proxy).ask("Hello", **{field: n})).status for n in (1, 2)] == [200, 400]
 
 
 @pytest.mark.parametrize("dialect", [Responses, Messages])

@@ -111,6 +111,13 @@ async def test_cached_tokens_are_not_counted_twice(client, upstream):
     assert (told["input_tokens"], told["cache_read_input_tokens"]) == (30, 70)
 
 
+async def test_the_model_servers_timings_reach_the_client(client, upstream, stream):
+    choice = {"delta": {"content": "Hi"}, "finish_reason": "stop"}
+    upstream.script(chunks({"choices": [choice], "timings": {"predicted_ms": 7}}))
+    answer = await client.ask("Hello")
+    assert (answer.chunks[-2] if stream else answer.body)["timings"] == {"predicted_ms": 7}
+
+
 async def test_a_choice_of_tool_offers_that_one_once(client, upstream):
     upstream.script(calls_all(call("b"), call("b")))
     choice = {"type": "tool", "name": "b", "disable_parallel_tool_use": True}

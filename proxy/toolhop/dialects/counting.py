@@ -1,14 +1,12 @@
 """Counts the prompt that a request would have, without running the model."""
 
-import math
-
-from toolhop.conversation.budget import BYTES_PER_TOKEN
 from toolhop.conversation.engine import Engine
 from toolhop.conversation.history import History
 from toolhop.conversation.offer import Offer
 from toolhop.conversation.request import Asker, Request
 from toolhop.errors import UpstreamDown, UpstreamError
 from toolhop.json_data import Json
+from toolhop.tokens import tokens_in
 from toolhop.upstream.client import Client
 
 
@@ -21,7 +19,7 @@ async def count_prompt(engine: Engine, request: Request, asker: Asker) -> Json:
     name = settings.model or request.model
     offer = Offer(request, engine.toolset(request, asker, settings, request.choice.only))
     history = History(request.messages, asker.caller, settings.system)
-    upstream = await engine.pool.choose(name)  # Naming the conversation could move its home.
+    upstream = await engine.pool.choose(name)  # No conversation, or a count could move it.
     messages = [*history.outgoing, *([history.prefill.raw] if history.prefill else [])]
     body = {**request.options, **offer.fields(first=True), "model": name, "messages": messages}
     # A picture's tokens are not in the prompt's text.
@@ -29,8 +27,7 @@ async def count_prompt(engine: Engine, request: Request, asker: Asker) -> Json:
         tokens = await _count(upstream.client, body, asker.authorization)
         if tokens is not None:
             return {"input_tokens": tokens}
-    estimate = math.ceil((history.size + offer.size) / BYTES_PER_TOKEN)
-    return {"input_tokens": estimate, "estimated": True}
+    return {"input_tokens": tokens_in(history.size + offer.size), "estimated": True}
 
 
 async def _count(client: Client, body: Json, authorization: str | None) -> int | None:
@@ -43,5 +40,5 @@ async def _count(client: Client, body: Json, authorization: str | None) -> int |
         if isinstance(error, UpstreamDown) or error.status not in (404, 405, 501, 502):
             raise
         return None
-    except (KeyError, TypeError):
+    except (KeyError, TypeError):  # Some servers answer any path with a 200.
         return None

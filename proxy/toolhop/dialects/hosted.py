@@ -6,6 +6,7 @@ from toolhop.errors import BadRequest
 
 
 def check_hosted(hosted: dict[str, str], engine: Engine, request: Request, asker: Asker) -> None:
+    """`hosted` has the built-in tool that each type in the request needs."""
     for kind, name in hosted.items():
         if name not in engine.toolset(request, asker, engine.model(request.model, asker)).tools:
             raise BadRequest(

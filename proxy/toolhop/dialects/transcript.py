@@ -1,9 +1,10 @@
 """Puts items and blocks together as chat messages.
 
-Memory is found by a hash of one assistant message per turn, so the pieces that a turn was sent
-out in must become that one message again.
+A reply goes out as several items or blocks, but its hidden rounds are stored under a hash of one
+assistant message. So the pieces that come back must become that one message again.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import msgspec
@@ -23,12 +24,14 @@ class Draft:
     """An assistant message that may get more pieces, and the results of its calls."""
 
     origin: str = ""
+    """The id of the reply that the pieces came in, where that is known."""
     texts: list[str] = field(default_factory=list)
     thoughts: list[str] = field(default_factory=list)
     calls: list[PastCall] = field(default_factory=list)
-    results: list[Message] = field(default_factory=list)
+    results: list[tuple[str, Content]] = field(default_factory=list)
+    """With their calls' ids, in the order that the client sent them."""
 
-    def message(self) -> Message:
+    def messages(self) -> list[Message]:
         text = "".join(self.texts)
         fields: Json = {"role": "assistant", "content": text}
         if thought := "".join(self.thoughts):
@@ -39,7 +42,20 @@ class Draft:
                 for call in self.calls
             ]
         raw = Raw(_encode(fields))
-        return Message("assistant", text, self.calls or None, thought or UNSET, None, raw)
+        said = Message("assistant", text, self.calls or None, thought or UNSET, raw=raw)
+        return [said, *self._results()] if self.results else [said]
+
+    def _results(self) -> Iterator[Message]:
+        """The model gets them in the order of the calls, since most templates show it no ids.
+
+        The hash, which is a stored format, takes `content` in the order that it was sent.
+        """
+        places = {call.id: place for place, call in enumerate(self.calls)}
+        ordered = sorted(self.results, key=lambda result: places[result[0]])
+        for (_, sent), (call_id, content) in zip(self.results, ordered, strict=True):
+            raw = Raw(_encode({"role": "tool", "tool_call_id": call_id, "content": content}))
+            # A string would be sized by `raw`, which may hold another result's picture.
+            yield Message("tool", sent if sent is content else _as_parts(sent), raw=raw)
 
 
 class Transcript:
@@ -52,7 +68,7 @@ class Transcript:
 
     def say(self, role: str, content: Content) -> None:
         self._draft = None
-        self._entries.append(message(role, content))
+        self._entries.append(_message(role, content))
 
     def call(self, call_id: str, name: str, arguments: str, origin: str = "") -> None:
         self._callers[call_id] = draft = self.assistant(origin)
@@ -65,13 +81,13 @@ class Transcript:
             message = f'The result for "{call_id[:80]}" follows no tool call with that id.'
             raise BadRequest(message, self._param)
         self._unanswered.discard(call_id)
-        raw = Raw(_encode({"role": "tool", "tool_call_id": call_id, "content": content}))
-        self._callers[call_id].results.append(Message("tool", content, raw=raw))
+        self._callers[call_id].results.append((call_id, content))
 
     def assistant(self, origin: str = "") -> Draft:
-        """Return the turn that a piece belongs to. `origin` names its reply, where that is known.
+        """Return the message that a piece belongs to.
 
-        Some clients put each result right after its call, in the middle of a turn.
+        A result ends a message, unless the next piece is of the same reply: some clients put each
+        result right after its call.
         """
         draft = self._draft
         if draft is None or (draft.results and not (origin and origin == draft.origin)):
@@ -86,14 +102,12 @@ class Transcript:
             raise BadRequest(message, self._param)
         messages: list[Message] = []
         for entry in self._entries:
-            messages += [entry.message(), *entry.results] if isinstance(entry, Draft) else [entry]
+            messages += entry.messages() if isinstance(entry, Draft) else [entry]
         return messages
 
 
-def message(role: str, content: Content) -> Message:
-    return Message(
-        role, content, None, UNSET, None, Raw(_encode({"role": role, "content": content}))
-    )
+def _message(role: str, content: Content) -> Message:
+    return Message(role, content, raw=Raw(_encode({"role": role, "content": content})))
 
 
 def text_part(text: str) -> Json:
@@ -103,6 +117,10 @@ def text_part(text: str) -> Json:
 def image_part(url: str, detail: str | None = None) -> Json:
     shown = {} if detail in (None, "auto") else {"detail": detail}
     return {"type": "image_url", "image_url": {"url": url, **shown}}
+
+
+def _as_parts(content: Content) -> list[Json]:
+    return [text_part(content)] if isinstance(content, str) else content
 
 
 def simplest(parts: list[Json]) -> Content:
@@ -117,9 +135,9 @@ def with_system(system: str, messages: list[Message]) -> list[Message]:
     count = next((i for i, m in enumerate(messages) if m.role != "system"), len(messages))
     texts = [text for text in (system, *(m.text for m in messages[:count])) if text]
     rest = [_as_user(m) if m.role == "system" else m for m in messages[count:]]
-    return [message("system", "\n\n".join(texts)), *rest] if texts else rest
+    return [_message("system", "\n\n".join(texts)), *rest] if texts else rest
 
 
 def _as_user(system: Message) -> Message:
     """The model gets it as the user's. To the loop it stays a system message, outside the hash."""
-    return Message("system", system.content, raw=message("user", system.text).raw)
+    return Message("system", system.content, raw=_message("user", system.text).raw)

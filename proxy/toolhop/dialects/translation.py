@@ -17,10 +17,10 @@ T = TypeVar("T")
 ABSENT = Raw(b"null")
 NO_PARAMETERS = Raw(b'{"type":"object","properties":{}}')
 
-_UNASKED = (b"null", b"false", b"[]", b"{}")
-# Passed on, these would override what the loop controls: the messages, and the answer's number
-# and length.
-_CHAT_ONLY = ("messages", "n", "logprobs", *LENGTH_FIELDS)
+_EMPTY = (b"null", b"false", b"[]", b"{}")
+_COUNTS = ("n", "n_cmpl")
+# Passed on, these would override the loop's own messages, or the number or length of its answers.
+_CHAT_ONLY = ("messages", "logprobs", *_COUNTS, *LENGTH_FIELDS)
 
 
 def unsupported(feature: str, param: str, advice: str = "") -> BadRequest:
@@ -37,7 +37,7 @@ def read_body(
             continue
         if name not in refused and name not in _CHAT_ONLY:
             rest[name] = value
-        elif bytes(value) not in _UNASKED and (name, bytes(value)) != ("n", b"1"):
+        elif bytes(value) not in _EMPTY and not (name in _COUNTS and bytes(value) == b"1"):
             raise unsupported(f"`{name}` in this API", name)
     return decode(decoder, body.removeprefix(codecs.BOM_UTF8)), rest
 

@@ -31,7 +31,7 @@ async def create(visit: Visit) -> web.StreamResponse:
         await archive.put(renderer.id, renderer.body, thread)
     except StoreError as error:
         log.warning("response_not_stored", reason=str(error))
-        renderer.disown()
+        renderer.mark_unstored()
         if not request.stream:
             return visit.json(renderer.body)
     if request.stream:

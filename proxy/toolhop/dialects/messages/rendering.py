@@ -108,7 +108,7 @@ class MessageRenderer(Assembler):
 
     def _finish(self, done: Done) -> None:
         if not self._calls and all(block["type"] != "text" for block in self._blocks):
-            self._open("text")  # The turn needs a place in the client's history.
+            self._open("text")  # With no block, the client's history would lack this turn.
         self._close(done.citations)
         for call in self._calls:
             self._start({"type": "tool_use", "id": call.id, "name": call.name, "input": {}})
@@ -116,16 +116,16 @@ class MessageRenderer(Assembler):
             self._add({"type": "input_json_delta", "partial_json": arguments})
             self._emit("content_block_stop", {"index": len(self._blocks) - 1})
         ending, usage = self._ending(done), _usage(done)
+        extras = done.extras.top if done.extras else {}
         if self._streams:
-            self._emit("message_delta", {"delta": ending, "usage": usage})
+            self._emit("message_delta", extras | {"delta": ending, "usage": usage})
             self._frames.append(_STOP)
         else:
-            extras = done.extras.top if done.extras else {}
             content = {"content": self._blocks, "usage": usage}
             self.body = _encode(extras | self._reply | ending | content)
 
     def _ending(self, done: Done) -> Json:
-        # Chat completions have no field for the string that was met. vLLM adds one.
+        # Chat completions do not tell which stop string was met, but vLLM does.
         met = done.extras.choice.get("stop_reason") if done.extras else None
         if done.finish == "stop" and met in self._ask.stop_sequences:
             return {"stop_reason": "stop_sequence", "stop_sequence": met}

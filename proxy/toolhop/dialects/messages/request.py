@@ -19,9 +19,9 @@ from toolhop.dialects.translation import (
 from toolhop.errors import BadRequest
 from toolhop.json_data import Json
 
-REFUSED = ("compaction", "container", "mcp_servers", "thread")
+_REFUSED = ("compaction", "container", "mcp_servers", "thread")
 # Hints for Anthropic's own caches, queues and accounts. No answer depends on them.
-IGNORED = (
+_IGNORED = (
     "billing_policy",
     "cache_control",
     "diagnostics",
@@ -35,7 +35,7 @@ IGNORED = (
     "user_profile_id",
     "workspace_id",
 )
-BUILT_INS = {"web_search": "web_search", "web_fetch": "fetch_page", "code_execution": "python"}
+_BUILT_INS = {"web_search": "web_search", "web_fetch": "fetch_page", "code_execution": "python"}
 
 Display = Literal["shown", "omitted", "none"]
 
@@ -113,12 +113,12 @@ class Ask(NamedTuple):
 
 
 _read = Decoder(_Body).decode
-_KNOWN = frozenset((*_Body.__struct_fields__, *IGNORED))
+_KNOWN = frozenset((*_Body.__struct_fields__, *_IGNORED))
 _AUTO = _Choice("auto")
 
 
 def read_request(data: bytes) -> Ask:
-    body, rest = read_body(data, _read, _KNOWN, REFUSED)
+    body, rest = read_body(data, _read, _KNOWN, _REFUSED)
     _check_features(body)
     messages = with_system(system_text(body.system or ""), translate(body.messages))
     if not messages:
@@ -144,7 +144,7 @@ def read_request(data: bytes) -> Ask:
 
 def _check_features(body: _Body) -> None:
     for edit in body.context_management.edits if body.context_management else ():
-        if not edit.type.startswith("clear_thinking"):  # Chat templates see to that one.
+        if not edit.type.startswith("clear_thinking"):  # Chat templates do that anyway.
             raise unsupported(f"the `context_management` edit `{edit.type}`", "context_management")
     if body.resumption and body.resumption.type != "disabled":
         raise unsupported("`resumption`", "resumption")
@@ -159,7 +159,7 @@ def _tools(tools: list[_Tool]) -> tuple[dict[str, Raw], dict[str, str]]:
     for tool in tools:
         if tool.type is None or tool.type == "custom":
             functions[tool.name] = _function(tool)
-        elif built_in := BUILT_INS.get(tool.type.rpartition("_")[0]):
+        elif built_in := _BUILT_INS.get(tool.type.rpartition("_")[0]):
             if tool.allowed_domains or tool.blocked_domains:
                 raise unsupported("`allowed_domains` or `blocked_domains`", "tools")
             hosted[tool.type] = built_in
@@ -179,7 +179,7 @@ def _function(tool: _Tool) -> Raw:
 
 def _choice(choice: _Choice, functions: dict[str, Raw]) -> ToolChoice:
     if choice.type == "tool":
-        name = choice.name if choice.name in functions else BUILT_INS.get(choice.name, choice.name)
+        name = choice.name if choice.name in functions else _BUILT_INS.get(choice.name, choice.name)
         return ToolChoice("required", (name,))
     return ToolChoice("required" if choice.type == "any" else choice.type)
 

@@ -73,8 +73,7 @@ class ResponseRenderer(Assembler):
         }
         return self._state("failed", self._snapshot())
 
-    def disown(self) -> None:
-        """Say in the finished response that it could not be stored."""
+    def mark_unstored(self) -> None:
         self._reply["store"] = False
         self.body = self._snapshot()
 
@@ -107,8 +106,8 @@ class ResponseRenderer(Assembler):
         reason = _CUT_SHORT.get(done.finish)
         status = "incomplete" if reason else "completed"
         answers = [passage for passage in self._passages if passage.kind is ANSWER]
-        if not answers and not self._calls:  # The turn needs a place in the client's history.
-            self._open(ANSWER)
+        if not answers and not self._calls:
+            self._open(ANSWER)  # With no item, the client's history would lack this turn.
         offset = 0
         for passage in answers if done.citations else ():
             offset = passage.cite(done.citations, offset)

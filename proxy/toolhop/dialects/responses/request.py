@@ -14,7 +14,7 @@ from toolhop.dialects.translation import ABSENT, read_body, unsupported
 from toolhop.errors import BadRequest
 from toolhop.json_data import Json
 
-REFUSED = (
+_REFUSED = (
     "background",
     "context_management",
     "conversation",
@@ -23,7 +23,7 @@ REFUSED = (
     "prompt",
 )
 # Hints for OpenAI's own caches, queues and accounts. No answer depends on them.
-IGNORED = (
+_IGNORED = (
     "access_programs",
     "background_options",
     "client_metadata",
@@ -82,7 +82,7 @@ class Body(Struct):
 
 
 _read = Decoder(Body).decode
-_KNOWN = frozenset((*Body.__struct_fields__, *IGNORED))
+_KNOWN = frozenset((*Body.__struct_fields__, *_IGNORED))
 _PLAIN = _Text(_Format("text"))
 
 
@@ -90,7 +90,7 @@ class Ask:
     """A request whose earlier turns may have yet to be fetched from the store."""
 
     def __init__(self, data: bytes) -> None:
-        body, self._rest = read_body(data, _read, _KNOWN, REFUSED)
+        body, self._rest = read_body(data, _read, _KNOWN, _REFUSED)
         if body.top_logprobs or "message.output_text.logprobs" in (body.include or ()):
             param = "top_logprobs" if body.top_logprobs else "include"
             raise unsupported(f"logprobs (`{param}`) in this API", param, "Use chat completions.")

@@ -93,7 +93,7 @@ class Tools:
             raise unsupported(f"`filters` on `{tool.type}`", "tools")
         if isinstance(tool.container, str) or (tool.container or {}).get("file_ids"):
             raise unsupported(f"a `container` id or `file_ids` on `{tool.type}`", "tools")
-        # Codex always offers a search of OpenAI's cache alone, which asks nothing of us.
+        # Codex always lists a search of OpenAI's cache alone, and must work without `web_search`.
         if tool.external_web_access is not False:
             self.hosted[tool.type] = built_in
 

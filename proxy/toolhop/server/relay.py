@@ -6,17 +6,17 @@ from aiohttp import web
 from msgspec.json import Decoder
 
 from toolhop.catalog.patterns import matches
-from toolhop.dialects.base import decode
+from toolhop.dialects.base import decode, read_fields
 from toolhop.errors import ApiError, UpstreamDown, UpstreamError
 from toolhop.json_data import Json
 from toolhop.server.team.tally import Tally
 from toolhop.server.visit import Visit
 from toolhop.upstream.server import Upstream
 
+# llama-server has the first under /v1, and the second at its root.
 VERSIONED = ("embeddings", "completions", "rerank", "reranking")
 UNVERSIONED = ("tokenize", "detokenize")
 
-_read_fields = Decoder(dict[str, msgspec.Raw]).decode
 _read_model = Decoder(str | None).decode
 
 
@@ -34,10 +34,9 @@ async def model(visit: Visit) -> web.Response:
 
 async def relay(visit: Visit) -> web.StreamResponse:
     http, asker, engine = visit.http, visit.asker, visit.service.engine
-    fields: Json = decode(_read_fields, await visit.body()) if http.method == "POST" else {}
-    asked = decode(_read_model, fields.get("model", b"null"), "model") or http.query.get(
-        "model", ""
-    )
+    fields = read_fields(await visit.body()) if http.method == "POST" else {}
+    asked = decode(_read_model, fields.get("model", b"null"), "model")
+    asked = asked or http.query.get("model", "")
     visit.trace.model = asked
     name = engine.model(asked, asker).model or asked
     pool = visit.service.pool
@@ -70,7 +69,7 @@ async def _relay_to(
     streamed = bytes(fields.get("stream", b"")) == b"true"
     sent = client.send(http.method, url, body, visit.asker.authorization, last=streamed)
     tally = Tally(visit.trace, len(body or b""))
-    billed = endpoint in VERSIONED
+    billed = endpoint in VERSIONED  # Even if the client hangs up before the reply begins.
     try:
         async with await sent as reply:
             billed = billed and reply.ok
@@ -86,6 +85,8 @@ async def _relay_to(
 async def _pass_on(visit: Visit, reply: aiohttp.ClientResponse, tally: Tally) -> web.StreamResponse:
     kind = reply.headers.get("Content-Type", "application/json")
     headers = {**visit.headers, "Content-Type": kind, "X-Accel-Buffering": "no"}
+    if wait := reply.headers.get("Retry-After"):
+        headers["Retry-After"] = wait
     response = web.StreamResponse(status=reply.status, headers=headers)
     await response.prepare(visit.http)
     try:
@@ -118,6 +119,6 @@ async def _models(visit: Visit) -> list[Json]:
 def _without_command_line(entry: Json) -> Json:
     """llama-server's router lists each model's arguments, which can include its key."""
     status = entry.get("status")
-    return (
-        {**entry, "status": {"value": status.get("value")}} if isinstance(status, dict) else entry
-    )
+    if isinstance(status, dict):
+        return {**entry, "status": {"value": status.get("value")}}
+    return entry

@@ -23,7 +23,7 @@ from benchmarks.soak.faults import RECOVERY_SECONDS, Faults
 from benchmarks.soak.world import World, running_world
 
 SHOWN_BREACHES = 3
-FEW = 12
+CALM_CLIENTS = 12
 
 
 def arguments() -> argparse.Namespace:
@@ -70,7 +70,7 @@ async def trial(
     options: argparse.Namespace, world: World, observer: Observer, crowd: Crowd
 ) -> list[verdict.Condition]:
     streams, tokens = options.streams, options.tokens
-    # The allocator keeps what a full load has made it take, so that is where the count begins.
+    # The allocator keeps the memory that a full load takes, so take the baseline after one.
     say(f"Warming up: one conversation for each of {streams:,} clients.")
     conversations = await crowd.talk(streams, tokens)
     await asyncio.sleep(RECOVERY_SECONDS)
@@ -80,14 +80,14 @@ async def trial(
     faults = Faults(world, observer.process, options.seed)
     async with asyncio.TaskGroup() as group:
         group.create_task(faults.strike_for(options.seconds))
-        conversations += await crowd.talk(streams, tokens, options.seconds, restless=True)
+        conversations += await crowd.talk(streams, tokens, options.seconds, hang_ups=True)
     say(f"  most streams at once: {crowd.most_open:,}")
     for name, count in faults.struck.most_common():
         say(f"  {name}: {count}")
 
     say("Calm again: a few more conversations, where no error has an excuse.")
     await asyncio.sleep(max(o.end for o in faults.outages) + RECOVERY_SECONDS - time.monotonic())
-    conversations += await crowd.talk(FEW, 1)
+    conversations += await crowd.talk(CALM_CLIENTS, 1)
     after = await settled(observer, before, options.settle)
 
     runs = world.runs.read_text().splitlines()

@@ -1,4 +1,4 @@
-"""The people: each holds one conversation after another, and notes how every request ended."""
+"""The clients: each holds one conversation after another, and notes how every request ended."""
 
 import asyncio
 import random
@@ -49,26 +49,26 @@ class Crowd:
         self._chance = random.Random(seed)
 
     async def talk(
-        self, people: int, tokens: int, seconds: float = 0, *, restless: bool = False
+        self, clients: int, tokens: int, seconds: float = 0, *, hang_ups: bool = False
     ) -> list[list[Exchange]]:
-        """Return the conversations. Everyone holds one, and more while `seconds` last."""
+        """Return the conversations. Each client holds one, and more while `seconds` last."""
         conversations: list[list[Exchange]] = []
         script, end = Script(tokens=tokens, rate=TOKENS_PER_SECOND), time.monotonic() + seconds
         self.most_open = 0
 
-        async def person(index: int) -> None:
-            await asyncio.sleep(tokens / TOKENS_PER_SECOND * index / people)
+        async def client(index: int) -> None:
+            await asyncio.sleep(tokens / TOKENS_PER_SECOND * index / clients)
             while True:
-                conversations.append(await self._converse(script, restless))
+                conversations.append(await self._converse(script, hang_ups))
                 if time.monotonic() > end:
                     return
 
         async with asyncio.TaskGroup() as group:
-            for index in range(people):
-                group.create_task(person(index))
+            for index in range(clients):
+                group.create_task(client(index))
         return conversations
 
-    async def _converse(self, script: Script, restless: bool) -> list[Exchange]:
+    async def _converse(self, script: Script, hang_ups: bool) -> list[Exchange]:
         chance, case = self._chance, f"case-{secrets.token_hex(6)}"
         dialect = chance.choice([*DIALECTS.values()])
         headers = {"Authorization": f"Bearer {chance.choice(self._keys)}", "X-Toolhop-Chat": case}
@@ -80,9 +80,9 @@ class Crowd:
             for attempt in range(TRIES):
                 opening, filler = question == story.OPENING, "".join(script.words())
                 exchanges.append(exchange := Exchange(case, opening, filler, time.monotonic()))
-                # Early more often than late, since that is where the tool rounds are.
+                # Hang up early more often than late, since that is where the tool rounds are.
                 stay = chance.random() ** 3 * script.tokens / script.rate
-                leaves = restless and chance.random() < HANG_UP_SHARE
+                leaves = hang_ups and chance.random() < HANG_UP_SHARE
                 sent = headers | {"X-Stainless-Retry-Count": str(attempt)}  # As the SDKs do.
                 await self._ask(exchange, dialect, body, sent, stay if leaves else None)
                 if exchange.ending != "error":

@@ -28,7 +28,7 @@ def receipt(tool: str, case: str) -> str:
 
 
 async def run(tool: str, case: str) -> str:
-    """The effect comes first, so that a call which is cut short and sent again shows."""
+    """Note the run first, so that a call that is cut short and sent again counts twice."""
     _note(receipt(tool, case))
     await asyncio.sleep(CALL_SECONDS)
     return receipt(tool, case)

@@ -16,6 +16,8 @@ PEAK_MIB = 300
 STORE_SOCKETS = 16
 BLOCKS_SLACK = 0.05
 RESIDENT_SLACK = 0.15
+CAUSES = {"model server": "upstream", "store": "store"}
+"""The words by which an error blames a part."""
 
 Conversation = list[Exchange]
 
@@ -61,15 +63,12 @@ def _problem(exchange: Exchange, since: float, record: Record) -> str | None:
     if exchange.ending == "unclear":
         return exchange.text
     if exchange.ending == "error":
-        causes = [part for words, part in _CAUSES.items() if words in exchange.text]
+        causes = [part for words, part in CAUSES.items() if words in exchange.text]
         excused = any(record.was_down(part, exchange.start, exchange.end) for part in causes)
         return None if excused else f"an error without cause: {exchange.text}"
     if exchange.ending == "answer" and not _is_right(exchange, since, record):
         return f"a wrong answer: {exchange.text}"
     return None
-
-
-_CAUSES = {"model server": "upstream", "store": "store"}
 
 
 def _is_right(exchange: Exchange, since: float, record: Record) -> bool:
@@ -86,7 +85,7 @@ def _is_right(exchange: Exchange, since: float, record: Record) -> bool:
     def is_true(tool: str, result: str) -> bool:
         if result == story.receipt(tool, exchange.case):
             return bool(record.run_counts[result])
-        # A resent request resumes from the last of its state that the store took.
+        # A resent request reports a call as interrupted if the store missed its result.
         cause = "store" if "interrupted" in result else tool
         return result.startswith("Error: ") and record.was_down(cause, since, exchange.end)
 
@@ -103,7 +102,7 @@ def once_only(record: Record) -> Condition:
 
 
 def once_only_without_store(record: Record) -> Condition:
-    """Apart from the rest, since the store is where a broken-off turn waits for its retry."""
+    """Judged on its own, since a retry learns from the store which calls have run."""
     resent = sorted(_resent_without_store(record))
     breaches = [f"{run}, again" for run in resent if record.run_counts[run] > 1]
     figures = _listed([("calls at stake", len(resent)), ("run again", len(breaches))])
@@ -141,7 +140,7 @@ CHECKS = endings, once_only, once_only_without_store, no_strangers, sound_log
 
 
 def resources(before: Census, after: Census) -> list[Condition]:
-    def back(name: str, field: str, slack: float = 0, most: int = 0) -> Condition:
+    def returns(name: str, field: str, slack: float = 0, most: int = 0) -> Condition:
         began, ended = getattr(before, field), getattr(after, field)
         bound = most or int(began * (1 + slack))
         figures = f"{began:,} before, {ended:,} after"
@@ -149,11 +148,11 @@ def resources(before: Census, after: Census) -> list[Condition]:
 
     peak = [f"{after.peak_mib} MiB"] if after.peak_mib >= PEAK_MIB else []
     return [
-        back("Tasks return", "tasks"),
-        back("Sockets, pipes and files return", "sockets"),
-        back(f"The store's pool stays within {STORE_SOCKETS}", "store_sockets", most=STORE_SOCKETS),
-        back(f"Python's memory blocks return, to {BLOCKS_SLACK:.0%}", "blocks", BLOCKS_SLACK),
-        back(f"Resident MiB return, to {RESIDENT_SLACK:.0%}", "resident_mib", RESIDENT_SLACK),
+        returns("Tasks return", "tasks"),
+        returns("Sockets, pipes and files return", "sockets"),
+        returns(f"Store sockets stay within {STORE_SOCKETS}", "store_sockets", most=STORE_SOCKETS),
+        returns(f"Python's memory blocks return, to {BLOCKS_SLACK:.0%}", "blocks", BLOCKS_SLACK),
+        returns(f"Resident MiB return, to {RESIDENT_SLACK:.0%}", "resident_mib", RESIDENT_SLACK),
         Condition(f"The peak stays under {PEAK_MIB} MiB", f"{after.peak_mib} MiB", peak),
     ]
 

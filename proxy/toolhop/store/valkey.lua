@@ -84,7 +84,8 @@ function op.evict(max_bytes)
   return 1
 end
 
--- Takes keys and values in turn. Returns `evict`'s result, then the same for those that it kept.
+-- Takes key, value, key, value and so on. Mode `add` leaves a key that is taken as it is.
+-- Returns `evict`'s result, followed by each such key and the value that it holds.
 function op.write(mode, space, owner, lifetime, overhead, max_bytes, ...)
   local given, reply = {...}, {0}
   for i = 1, #given, 2 do
@@ -183,7 +184,7 @@ function op.claim(process, claims)
   return grants
 end
 
--- Takes each line's time, owner and value in turn.
+-- Takes a time, an owner and a value for each line.
 function op.append(journal, overhead, ...)
   local given = {...}
   for i = 1, #given, 3 do
@@ -198,8 +199,8 @@ function op.append(journal, overhead, ...)
   end
 end
 
--- Returns up to `limit` lines, each with its serial, which can be passed as `after` to go on.
--- Returns an index as JSON and the values end to end: the client is slow to parse many replies.
+-- Returns up to `limit` lines as two strings, since the client is slow to parse many: a JSON list
+-- of [serial, time, owner, length], and the values end to end. Pass a serial as `after` to go on.
 function op.read(journal, since, before, after, limit, owner)
   local times = owner and named('times', journal, owner) or named('times', journal)
   local last = call('ZCOUNT', times, before, '+inf') - 1

@@ -124,4 +124,5 @@ def _optional(owner: str | None) -> list[str]:
 
 
 def _milliseconds(seconds: float) -> int:
+    """Capped at about a thousand years, since the server refuses a huge or infinite time."""
     return math.ceil(min(seconds * 1000, 2**45))

@@ -69,14 +69,14 @@ class Client:
         self._address = f"{settings['host']}:{settings.get('port', 6379)}"
         self._password: str | None = settings.get("password")
         self._idle: list[tuple[AbstractConnection, float]] = []
-        self._turns = asyncio.Semaphore(CONNECTIONS)
+        self._permits = asyncio.Semaphore(CONNECTIONS)
         self._outage: str | None = None
         self._prober: asyncio.Task[None] | None = None
         self._closed = False
 
     async def run(self, *arguments: bytes | str | float, size: int = 0) -> Any:
         """Run one of the script's operations, at most once. It sends about `size` bytes."""
-        async with self._turns:
+        async with self._permits:
             if self._closed:
                 raise StoreError(f"The store at {self._address} is closed.")
             if self._outage:
@@ -103,7 +103,7 @@ class Client:
         while not self._closed:
             try:
                 with suppress(exceptions.ResponseError):
-                    await self._send(("get", "keys"), 0)
+                    await self._send(("get", "keys"), 0)  # A lookup of nothing.
             except (exceptions.ValkeyError, OSError) as error:
                 self._outage = str(self._explain(error))
                 await asyncio.sleep(PROBE_SECONDS)
@@ -125,7 +125,7 @@ class Client:
             keep = not self._closed
             return reply
         finally:
-            # After a refusal too: a new connection may reach a new primary.
+            # Even an error reply drops the connection: a new one may reach a new primary.
             if keep:
                 self._idle.append((connection, time.monotonic()))
             else:
@@ -151,7 +151,7 @@ async def _ask(connection: AbstractConnection, *command: bytes | str | float) ->
 
 
 async def _alive(connection: AbstractConnection, used: float) -> bool:
-    """Find out before a command is sent. Afterwards, nobody can tell whether it ran."""
+    """Check before sending: if a command breaks off, nobody can tell whether it ran."""
     idle = time.monotonic() - used
     with suppress(exceptions.ConnectionError):
         if idle < TRUSTED_SECONDS:

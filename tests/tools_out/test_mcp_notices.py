@@ -108,10 +108,11 @@ async def test_a_listener_takes_no_place_from_requests(start):
 async def test_a_listener_holds_up_neither_an_old_mcp_server_nor_the_stop(spawn, edit):
     proxy = await spawn(mcpServers={"time": TIME}, limits={"shutdown_seconds": 3600})
     children = psutil.Process(proxy.process.pid).children
-    async with listen(proxy):
+    async with listen(proxy) as response:
         assert children()
         await edit(proxy, mcpServers={})
         await eventually(lambda: not children())
         proxy.process.terminate()
+        assert "list_changed" in await response.text()  # It is ended, not broken off.
         assert await asyncio.wait_for(proxy.process.wait(), 40) == 0
     assert '"level":"error"' not in proxy.log

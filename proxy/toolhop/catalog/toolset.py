@@ -12,8 +12,8 @@ from toolhop.catalog.arguments import mend_values, read_arguments
 from toolhop.catalog.helpers import CALL_TOOL
 from toolhop.catalog.tool import Tool
 from toolhop.json_data import Json
+from toolhop.tokens import tokens_in
 
-BYTES_PER_TOKEN = 4
 NAMES_IN_ERRORS = 12
 
 
@@ -35,7 +35,7 @@ def definition(tool: Tool) -> msgspec.Raw:
 
 
 def estimate_tokens(tools: Sequence[Tool]) -> int:
-    return sum(len(definition(tool)) for tool in tools) // BYTES_PER_TOKEN
+    return tokens_in(sum(len(definition(tool)) for tool in tools))
 
 
 class Toolset:

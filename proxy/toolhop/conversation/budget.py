@@ -8,11 +8,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from toolhop.catalog import toolset
 from toolhop.errors import ContextOverflow
+from toolhop.tokens import BYTES_PER_TOKEN
 
 ASSUMED_CONTEXT_TOKENS = 8192
-BYTES_PER_TOKEN = toolset.BYTES_PER_TOKEN
 RESULT_BYTES_PER_TOKEN = 3  # Results are often denser than prose: numbers, ids, JSON.
 LEAST_RESULT_BYTES = 400
 

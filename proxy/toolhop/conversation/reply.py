@@ -1,12 +1,10 @@
 """Reads one reply of the model, passing on what may be heard at once."""
 
 import asyncio
-import math
 import time
 from dataclasses import dataclass, field
 
 from toolhop.conversation.assembly import CallAssembler
-from toolhop.conversation.budget import BYTES_PER_TOKEN
 from toolhop.conversation.events import Event, Finish, Progress, Reasoning, Text, Usage
 from toolhop.conversation.markup import Screen
 from toolhop.conversation.preamble import Gate
@@ -14,6 +12,7 @@ from toolhop.conversation.rounds import Call, Round
 from toolhop.conversation.voice import Voice
 from toolhop.errors import UpstreamDown, UpstreamError
 from toolhop.json_data import Json
+from toolhop.tokens import tokens_in
 from toolhop.upstream.completion import Completion
 from toolhop.upstream.deltas import Delta, Extras
 
@@ -186,7 +185,7 @@ class Reader:
         cached = _number(timings, "cache_n")
         # Told nothing, guess, so that `max_tokens` and daily limits still bind.
         written = len(reply.text + reply.reasoning) + sum(len(c.arguments) for c in reply.calls)
-        generated = _number(timings, "predicted_n") or math.ceil(written / BYTES_PER_TOKEN)
+        generated = _number(timings, "predicted_n") or tokens_in(written)
         return Usage(cached + _number(timings, "prompt_n"), generated, cached)
 
 

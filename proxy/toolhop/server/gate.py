@@ -40,19 +40,18 @@ class Gate:
     def __init__(self, versions: Versions) -> None:
         self._versions = versions
         self._visits: dict[asyncio.Task[None], Visit] = {}
-        self._draining = False
 
     async def handle(self, route: Route, http: web.Request) -> web.StreamResponse:
         request_id.set(identifier := f"{random.getrandbits(48):012x}")
         trace.current.set(record := trace.Trace(identifier, time.time()))
         service, task = self._versions.enter(), http.task
-        visit = Visit(http, service, _NOBODY, {"X-Request-Id": identifier}, record)
+        visit = Visit(http, service, self._versions, _NOBODY, {"X-Request-Id": identifier}, record)
         self._visits[task] = visit
         service.metrics.began()
         try:
             response = await self._respond(route, visit)
             record.status = record.status or response.status
-            if self._draining:
+            if self._versions.stopping:
                 response.force_close()
             return response
         finally:
@@ -68,7 +67,7 @@ class Gate:
 
     async def drain(self, seconds: float) -> None:
         """Wait for the requests in progress. Then end the rest, with an error where one fits."""
-        self._draining = True
+        self._versions.stop()
         await self._wait(seconds)
         for visit in self._visits.values():
             visit.evict()

@@ -10,13 +10,6 @@ from toolhop.logs import log
 from toolhop.server.service import Common, Flag, Service, tool_files
 from toolhop.server.team.metrics import Metrics
 
-_owners: dict[Service, "Versions"] = {}
-
-
-def versions_of(service: Service) -> "Versions":
-    """For a request whose reply outlasts the version that it began on."""
-    return _owners[service]
-
 
 class Versions:
     current: Service
@@ -24,7 +17,8 @@ class Versions:
     def __init__(self, open_access: bool, had_keys: Flag | None) -> None:
         self.metrics = Metrics()
         self.changed = asyncio.Event()
-        """Is set, and replaced, at the next reload or change in a source's tools."""
+        """Is set, and replaced, at the next reload, change in a source's tools, or stop."""
+        self.stopping = False
         self._had_keys: Flag = SimpleNamespace(value=False) if had_keys is None else had_keys
         self._common = Common(open_access, self._had_keys, self.metrics, self._tools_changed)
         self._live: list[Service] = []
@@ -37,7 +31,6 @@ class Versions:
         self._note_keys(previous)
         service = Service(config, self._common, previous, files)
         self._live.append(service)
-        _owners[service] = self
         try:
             await service.start()
         except BaseException:
@@ -59,6 +52,10 @@ class Versions:
         if service is not self.current and not service.visits:
             self._retire(service)
 
+    def stop(self) -> None:
+        self.stopping = True
+        self._announce()
+
     async def aclose(self) -> None:
         self.metrics.close()
         for service in [*self._live]:
@@ -76,7 +73,6 @@ class Versions:
         if service not in self._live:
             return
         self._live.remove(service)
-        del _owners[service]
         in_use = {id(part) for other in self._live for part in other.parts.values()}
         parts = AsyncExitStack()
         for part in service.parts.values():

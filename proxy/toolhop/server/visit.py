@@ -12,12 +12,15 @@ from toolhop.errors import ApiError
 from toolhop.json_data import TOO_DENSE, is_too_dense
 from toolhop.server.service import Service
 from toolhop.server.team.trace import Trace
+from toolhop.server.versions import Versions
 
 
 @dataclass(slots=True)
 class Visit:
     http: web.Request
     service: Service
+    versions: Versions
+    """For a reply that outlasts the version that it began on."""
     asker: Asker
     headers: dict[str, str]
     """What every reply to it carries: the request's id, and CORS."""

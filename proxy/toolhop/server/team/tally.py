@@ -3,7 +3,8 @@
 import re
 
 from toolhop.conversation.events import Usage
-from toolhop.server.team.trace import Trace, estimate
+from toolhop.server.team.trace import Trace
+from toolhop.tokens import tokens_in
 
 EDGE_BYTES = 8192
 """Servers put `usage` at a reply's start or at its end."""
@@ -29,7 +30,7 @@ class Tally:
     def close(self) -> None:
         """Where the reply has no `usage`, as when it is broken off, a frame counts as a token."""
         told = {kind: int(n) for kind, n in _COUNT.findall(self._head + b" " + self._tail)}
-        usage = Usage(estimate(self._request_bytes), self._frames)
+        usage = Usage(tokens_in(self._request_bytes), self._frames)
         if told:
             prompt = told.get(b"prompt", told.get(b"total", 0))
             usage = Usage(prompt, told.get(b"completion", 0), told.get(b"cached", 0))

@@ -20,10 +20,10 @@ from toolhop.conversation.events import (
 from toolhop.errors import ApiError, ContextOverflow, UpstreamDown, UpstreamError
 from toolhop.server.team.audit import Entry
 from toolhop.server.team.redaction import CUT, redact_text
+from toolhop.tokens import tokens_in
 
 MAX_STEPS = 200
 MAX_ARGUMENTS = 300
-CHARACTERS_PER_TOKEN = 4
 
 
 class RoundStep(Struct, tag="round", gc=False):
@@ -117,9 +117,9 @@ class Meter:
     def broke_off(self, prompt_characters: int, *, abandoned: bool) -> None:
         """Estimate a round that never got to tell its usage, if the model had to work for it."""
         if self._round_began is not None and (abandoned or self._written):
-            prompt = self._context or estimate(prompt_characters)
+            prompt = self._context or tokens_in(prompt_characters)
             seconds = self._trace.elapsed() - self._round_began
-            self._trace.add_round(Usage(prompt, estimate(self._written)), seconds)
+            self._trace.add_round(Usage(prompt, tokens_in(self._written)), seconds)
 
     def _note_step(self, event: Event) -> None:
         if type(event) is RoundFinished:
@@ -135,7 +135,3 @@ class Meter:
         elif type(event) is ToolFinished:
             self._calls -= 1
             self._round_began = None if self._calls else self._trace.elapsed()
-
-
-def estimate(characters: int) -> int:
-    return -(-characters // CHARACTERS_PER_TOKEN)

@@ -18,7 +18,7 @@ from toolhop.server.access import Headers
 from toolhop.server.answers import STREAM_HEADERS
 from toolhop.server.tools_out.mcp_server import Subscription, listing
 from toolhop.server.tools_out.scope import toolset_of
-from toolhop.server.versions import Versions, versions_of
+from toolhop.server.versions import Versions
 from toolhop.server.visit import Visit
 
 WORKERS_LAG_SECONDS = 1
@@ -48,7 +48,7 @@ def _frame(notification: types.ServerNotification) -> bytes:
 
 def _stream(visit: Visit, opening: bytes, notice: bytes | None) -> web.Response:
     tools = listing(toolset_of(visit.service, visit.asker))
-    checks = _checks(versions_of(visit.service), visit.http.headers, tools)
+    checks = _checks(visit.versions, visit.http.headers, tools)
 
     async def frames() -> AsyncIterator[bytes]:
         yield opening
@@ -60,7 +60,7 @@ def _stream(visit: Visit, opening: bytes, notice: bytes | None) -> web.Response:
 
 async def _checks(versions: Versions, headers: Headers, known: object) -> AsyncIterator[bool]:
     """At each change or heartbeat, say whether this caller's tools differ. End with its key."""
-    while True:
+    while not versions.stopping:
         changed, config = versions.changed, versions.current.config
         try:
             asker = await versions.current.access.identify(headers)

@@ -150,7 +150,9 @@ def resources(before: Census, after: Census) -> list[Condition]:
     return [
         returns("Tasks return", "tasks"),
         returns("Sockets, pipes and files return", "sockets"),
-        returns(f"Store sockets stay within {STORE_SOCKETS}", "store_sockets", most=STORE_SOCKETS),
+        returns(
+            f"The store's pool stays within {STORE_SOCKETS}", "store_sockets", most=STORE_SOCKETS
+        ),
         returns(f"Python's memory blocks return, to {BLOCKS_SLACK:.0%}", "blocks", BLOCKS_SLACK),
         returns(f"Resident MiB return, to {RESIDENT_SLACK:.0%}", "resident_mib", RESIDENT_SLACK),
         Condition(f"The peak stays under {PEAK_MIB} MiB", f"{after.peak_mib} MiB", peak),

@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable
 
 from aiohttp import web
+from aiohttp.abc import AbstractStreamWriter
 from msgspec.structs import replace
 
 from toolhop.conversation.events import Done, Event, Send
@@ -85,7 +86,7 @@ class _Stream:
         self._visit = visit
         self._renderer = renderer
         self._response = web.StreamResponse(headers=visit.headers | STREAM_HEADERS)
-        self._begun = False
+        self._writer: AbstractStreamWriter | None = None
         self._interval = visit.service.config.limits.heartbeat_seconds
         self._written_at = time.monotonic()
         self._timer = asyncio.get_running_loop().call_later(self._interval, self._check_pulse)
@@ -95,7 +96,7 @@ class _Stream:
         try:
             await _run(self._visit, request, self._send)
         except Exception as error:
-            if not self._begun or isinstance(error, ConnectionError):
+            if self._writer is None or isinstance(error, ConnectionError):
                 raise
             await self._write(self._renderer.failure(reported(error)), last=True)
         finally:
@@ -108,15 +109,15 @@ class _Stream:
     async def _write(self, data: bytes, *, last: bool = False) -> None:
         if not data:
             return
-        if not self._begun:
-            self._begun = True
+        if self._writer is None:
             await self._response.prepare(self._visit.http)
+            self._writer = self._visit.http.writer
         if last:  # SDKs stop reading at the last frame, and keep a connection only if it is done.
             self._stop_pulse()
             await self._response.write_eof(data)
         else:
             self._written_at = time.monotonic()
-            await self._response.write(data)
+            await self._writer.write(data)
 
     def _check_pulse(self) -> None:
         wait = self._written_at + self._interval - time.monotonic()

@@ -22,7 +22,6 @@ from toolhop.json_data import Json
 from toolhop.upstream.deltas import Extras
 
 _encode = msgspec.json.encode
-_WORDS = b'%b{"index":0,"delta":{"content":%b},"finish_reason":null}]}\n\n'
 _NO_EXTRAS = Extras()
 _WITH_EXTRAS = (Text, Progress, Done)
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -55,9 +54,7 @@ class ChatRenderer:
     def stream(self, events: Sequence[Event]) -> bytes:
         frames = []
         for event in events:
-            if type(event) is Text and self._opening and not event.extras:
-                frames.append(_WORDS % (self._opening, _encode(event.text)))
-            elif type(event) is Text:
+            if type(event) is Text:
                 frames.append(self._delta({"content": event.text}, event.extras))
             elif type(event) is Reasoning:
                 frames.append(self._delta({"reasoning_content": event.text}, event.extras))

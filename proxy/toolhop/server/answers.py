@@ -107,13 +107,14 @@ class _Stream:
         return self._write(self._renderer.stream(events), last=type(events[-1]) is Done)
 
     async def _write(self, data: bytes, *, last: bool = False) -> None:
-        if not data:
+        if last:  # The turn may yet wait for the store.
+            self._stop_pulse()
+        if not data:  # As at the end of a stored response, whose handler writes the rest.
             return
         if self._writer is None:
             await self._response.prepare(self._visit.http)
             self._writer = self._visit.http.writer
         if last:  # SDKs stop reading at the last frame, and keep a connection only if it is done.
-            self._stop_pulse()
             await self._response.write_eof(data)
         else:
             self._written_at = time.monotonic()

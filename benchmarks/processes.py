@@ -35,6 +35,9 @@ class Program:
         self._root = psutil.Process(pid)
         self.started = started
 
+    def send(self, number: signal.Signals) -> None:
+        self._root.send_signal(number)
+
     def cpu_seconds(self) -> float:
         """User and system time of the process tree, including children that have ended."""
         total = 0.0

@@ -55,7 +55,8 @@ class Runner:
                     figures = None
                     try:
                         if trial.subject not in benches:
-                            bench = await stack.enter_async_context(self._bench(trial.subject))
+                            starting = bench_of(trial.subject, self.rig, self.seconds)
+                            bench = await stack.enter_async_context(starting)
                             benches[trial.subject] = bench
                             # Not counted. It warms a JIT, and caches bytecode for timed starts.
                             await load(bench, Ask())
@@ -69,15 +70,15 @@ class Runner:
     async def _take(self, trial: Trial, bench: Bench) -> Figures:
         if trial.scenario not in NEED_A_NEW_PROCESS:
             return await trial.scenario(bench, trial.ask)
-        async with self._bench(trial.subject) as new:
+        async with bench_of(trial.subject, self.rig, self.seconds) as new:
             return await trial.scenario(new, trial.ask)
 
-    @asynccontextmanager
-    async def _bench(self, subject: Subject) -> AsyncIterator[Bench]:
-        async with subject.running(self.rig) as (program, url), new_session() as session:
-            proxy = Client(session, url, subject.request_headers(self.rig), subject.tools)
-            direct = Client(session, f"http://{self.rig.upstream}/v1")
-            yield Bench(proxy, direct, program, self.seconds)
+
+@asynccontextmanager
+async def bench_of(subject: Subject, rig: Rig, seconds: float) -> AsyncIterator[Bench]:
+    async with subject.running(rig) as (program, url), new_session() as session:
+        proxy = Client(session, url, subject.request_headers(rig), subject.tools)
+        yield Bench(proxy, Client(session, f"http://{rig.upstream}/v1"), program, seconds)
 
 
 def _rotated(row: dict[str, Trial], repeat: int) -> list[tuple[str, Trial]]:

@@ -1,6 +1,7 @@
 """The harness runs, and counts only right answers. Its figures are not judged here."""
 
 import json
+import re
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -35,6 +36,13 @@ def test_every_interface_answers_rightly_at_both_sizes():
     run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout + run.stderr
     assert "| `/audit`" in run.stdout
+
+
+def test_the_profile_finds_the_mcp_sdk_in_a_tool_round_alone():
+    command = [sys.executable, "-m", "benchmarks.shares", "--seconds", "0.05"]
+    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+    assert re.search(r"\| The MCP SDK.* \| – \| – \| \d", run.stdout)
 
 
 @pytest.mark.parametrize(

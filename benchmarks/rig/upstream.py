@@ -167,12 +167,17 @@ def main() -> None:
     app.router.add_post("/v1/embeddings", _embed)
     app.router.add_get("/last", upstream.last)
     app.router.add_get("/{_:props|health|v1/models}", _describe)
+    serve(app)
+
+
+def serve(app: web.Application) -> None:
+    """Listen on the port that the command line names."""
     web.run_app(
         app,
         host="127.0.0.1",
         port=int(sys.argv[1]),
         access_log=None,
-        backlog=1024,
+        backlog=2048,
         keepalive_timeout=5,
         handler_cancellation=True,
         loop=uvloop.new_event_loop(),

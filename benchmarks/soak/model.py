@@ -2,14 +2,12 @@
 
 import asyncio
 import secrets
-import sys
 from contextlib import suppress
 
-import uvloop
 from aiohttp import web
 from msgspec.json import decode, encode
 
-from benchmarks.rig.upstream import HEADERS, MODELS, PROPS, Completion, Json, Request
+from benchmarks.rig.upstream import HEADERS, MODELS, PROPS, Completion, Json, Request, serve
 from benchmarks.soak import story
 
 
@@ -67,12 +65,4 @@ if __name__ == "__main__":
     app = web.Application()
     app.router.add_post("/v1/chat/completions", complete)
     app.router.add_get("/{_:props|v1/models}", describe)
-    web.run_app(
-        app,
-        host="127.0.0.1",
-        port=int(sys.argv[1]),
-        access_log=None,
-        backlog=2048,
-        handler_cancellation=True,
-        loop=uvloop.new_event_loop(),
-    )
+    serve(app)

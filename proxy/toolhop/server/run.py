@@ -18,10 +18,14 @@ from toolhop.errors import SetupError
 from toolhop.server import heap
 from toolhop.server.app import make_app
 from toolhop.server.gate import Gate
-from toolhop.server.loop import new_loop
 from toolhop.server.reload import Origin, Reloader, Saved
 from toolhop.server.service import Flag, Service
 from toolhop.server.versions import Versions
+
+if sys.platform == "win32":
+    from asyncio import run as run_loop
+else:
+    from uvloop import run as run_loop
 
 BACKLOG = 2048
 
@@ -47,8 +51,8 @@ def serve(
     """Serve until SIGINT or SIGTERM. `ready` gets the address once requests are taken."""
     logs.configure(config.log_level)
     _allow_sockets(4 * config.limits.requests)
-    with contextlib.suppress(KeyboardInterrupt), asyncio.Runner(loop_factory=new_loop) as runner:
-        runner.run(_serve(config, origin, open_access, ready, shared))
+    with contextlib.suppress(KeyboardInterrupt):
+        run_loop(_serve(config, origin, open_access, ready, shared))
 
 
 @contextlib.asynccontextmanager

@@ -11,6 +11,7 @@ from toolhop.config import UpstreamConfig
 from toolhop.errors import UpstreamDown, UpstreamError
 from toolhop.json_data import Json
 from toolhop.upstream.completion import Completion, open_completion
+from toolhop.upstream.connector import Connector
 from toolhop.upstream.failures import failure
 
 CONNECT_SECONDS = 10
@@ -112,7 +113,7 @@ class Client:
 
 def _session(**connector: Any) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, **connector),
+        connector=Connector(limit=0, **connector),
         # No read timeout: even the status line waits until the whole prompt is processed.
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
         cookie_jar=aiohttp.DummyCookieJar(),

@@ -27,7 +27,7 @@ def checkpoint_key(turn: bytes) -> bytes:
 
 class Checkpoint:
     def __init__(self, memory: Memory, asker: Asker, turn: bytes, *, lasting: bool) -> None:
-        """A lasting one stays after its turn, so that regenerating finds a confirmed call done."""
+        """A `lasting` one outlives its turn, so that regenerating repeats no confirmed call."""
         self.key = checkpoint_key(turn)
         self._memory = memory
         self._asker = asker
@@ -55,9 +55,17 @@ class Checkpoint:
             await self._write(_Saved(rounds), RETRY_SECONDS)
 
     async def finished(self, rounds: list[Round]) -> None:
-        if self._is_ours:  # Shielded, since a client may hang up as soon as it has its answer.
-            ending = self.broke_off(rounds) if self._lasting else self._memory.take(self.key)
-            await asyncio.shield(ending)
+        """Call this before the client has the reply's end: if it hangs up now, it may retry."""
+        if self._is_ours:
+            try:
+                await asyncio.shield(self.broke_off(rounds) if self._lasting else self._remove())
+            except asyncio.CancelledError:
+                await asyncio.shield(self.broke_off(rounds))
+                raise
+
+    async def _remove(self) -> None:
+        async with self._lock:
+            await self._memory.take(self.key)
 
     async def _write(self, saved: _Saved, seconds: float) -> None:
         if self._lasting and self._memory.enabled:

@@ -79,13 +79,25 @@ def _with_user(asker: Asker, user: str) -> Asker:
     return replace(asker, caller=replace(asker.caller, user=both))
 
 
+class StreamResponse(web.StreamResponse):
+    """Keeps its last frames until the handler has returned, as a whole reply keeps its body.
+
+    So a client that has them finds the turn's checkpoint gone and its tokens counted.
+    """
+
+    ending = b""
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        await super().write_eof(self.ending + data)
+
+
 class _Stream:
     """Sends its headers with its first frame, so that an early error is still an HTTP error."""
 
     def __init__(self, visit: Visit, renderer: Renderer) -> None:
         self._visit = visit
         self._renderer = renderer
-        self._response = web.StreamResponse(headers=visit.headers | STREAM_HEADERS)
+        self._response = StreamResponse(headers=visit.headers | STREAM_HEADERS)
         self._writer: AbstractStreamWriter | None = None
         self._interval = visit.service.config.limits.heartbeat_seconds
         self._written_at = time.monotonic()
@@ -98,7 +110,8 @@ class _Stream:
         except Exception as error:
             if self._writer is None or isinstance(error, ConnectionError):
                 raise
-            await self._write(self._renderer.failure(reported(error)), last=True)
+            failure = self._renderer.failure(reported(error))
+            self._response.ending = self._response.ending or failure
         finally:
             self._stop_pulse()
         return self._response
@@ -107,16 +120,13 @@ class _Stream:
         return self._write(self._renderer.stream(events), last=type(events[-1]) is Done)
 
     async def _write(self, data: bytes, *, last: bool = False) -> None:
-        if last:  # The turn may yet wait for the store.
-            self._stop_pulse()
-        if not data:  # As at the end of a stored response, whose handler writes the rest.
-            return
-        if self._writer is None:
-            await self._response.prepare(self._visit.http)
-            self._writer = self._visit.http.writer
-        if last:  # SDKs stop reading at the last frame, and keep a connection only if it is done.
-            await self._response.write_eof(data)
-        else:
+        if last:
+            self._stop_pulse()  # The turn may yet wait for the store.
+            self._response.ending = data
+        elif data:
+            if self._writer is None:
+                await self._response.prepare(self._visit.http)
+                self._writer = self._visit.http.writer
             self._written_at = time.monotonic()
             await self._writer.write(data)
 

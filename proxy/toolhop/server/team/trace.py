@@ -17,7 +17,7 @@ from toolhop.conversation.events import (
     ToolStarted,
     Usage,
 )
-from toolhop.errors import ApiError, ContextOverflow, UpstreamDown, UpstreamError
+from toolhop.errors import ApiError, UpstreamError
 from toolhop.server.team.audit import Entry
 from toolhop.server.team.redaction import CUT, redact_text
 from toolhop.tokens import tokens_in
@@ -82,9 +82,7 @@ class Trace(Struct, gc=False):
 
     def fail(self, error: ApiError) -> None:
         self.status = error.status
-        if isinstance(error, UpstreamError) and not isinstance(
-            error, UpstreamDown | ContextOverflow
-        ):  # Its words can quote the prompt or the answer.
+        if type(error) is UpstreamError:  # Unlike its subclasses, it can quote the conversation.
             self.error = "The model server reported an error. The log has it, under this id."
         else:
             self.error = redact_text(error.message, 300)
@@ -128,7 +126,7 @@ class Meter:
             self._context = event.usage.prompt_tokens + event.usage.completion_tokens
         elif type(event) is Done:
             self._round_began = None
-            self._trace.status = 200  # Also if the client now leaves without awaiting the end.
+            self._trace.status = 200  # Answered, even if the client leaves before the last frame.
         elif type(event) is ToolStarted:
             self._calls += 1
             self._round_began = None

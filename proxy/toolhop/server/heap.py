@@ -13,19 +13,31 @@ REUSED_BYTES = 32 << 20
 
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
+
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def share_among_threads() -> None:
+    """Call before any thread starts. `malloc_trim` does not shrink a heap of a thread's own."""
+    if _glibc:
+        _glibc.mallopt(_M_ARENA_MAX, 1)
 
 
 async def tend() -> None:
     """Run from the end of start-up until cancelled."""
     gc.freeze()
-    # A good request leaves no cycles, so collect seldom. Failed ones do, so then look everywhere.
+    # Only failed requests leave reference cycles, so collect seldom, but in all generations.
     gc.set_threshold(20_000, 0, 0)
-    if platform.libc_ver()[0] == "glibc":
-        await _tend_glibc(ctypes.CDLL(None))
+    if _glibc:
+        await _tend_glibc(_glibc)
 
 
 async def _tend_glibc(libc: ctypes.CDLL) -> None:
-    """Left alone, it gives a long history's pages back each time, and keeps others for good."""
+    """Keep freed pages for reuse while busy, and return them to the system when quiet.
+
+    By default, glibc maps and unmaps each large request body, and never returns scattered pages.
+    """
     from resource import RUSAGE_SELF, getrusage
 
     libc.mallopt(_M_MMAP_THRESHOLD, REUSED_BYTES)

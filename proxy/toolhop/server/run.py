@@ -39,7 +39,7 @@ class Shared(NamedTuple):
     had_keys: Flag | None = None
     saved: Saved | None = None
     adopted: Callable[[Saved], None] | None = None
-    """Is told of each reload."""
+    """Called with the config of each successful reload."""
 
 
 ALONE = Shared()
@@ -49,6 +49,7 @@ def serve(
     config: Config, origin: Origin, *, open_access: bool, ready: Ready, shared: Shared = ALONE
 ) -> None:
     """Serve until SIGINT or SIGTERM. `ready` gets the address once requests are taken."""
+    heap.share_among_threads()
     logs.configure(config.log_level)
     _allow_sockets(4 * config.limits.requests)
     with contextlib.suppress(KeyboardInterrupt):

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from ipaddress import ip_address
 
 import aiohttp
 from aiohttp.client_proto import ResponseHandler
@@ -12,9 +11,10 @@ SHORTCUT_SECONDS = 1
 
 
 class Connector(aiohttp.TCPConnector):
-    """Goes straight back to an address that cannot have moved, once it has answered.
+    """Reconnects straight to the address that last answered, for `localhost` or a numeric host.
 
-    aiohttp's own way tries each address of `localhost` anew, and takes a thread to do it on uvloop.
+    aiohttp would try each address of `localhost` every time, and on uvloop take a thread for it.
+    Other names can move, so they go aiohttp's way. One connector serves one host and port.
     """
 
     _known: tuple[str, int] | None = None
@@ -24,12 +24,12 @@ class Connector(aiohttp.TCPConnector):
     ) -> ResponseHandler:
         if self._known:
             loop = asyncio.get_running_loop()
-            with suppress(OSError):  # The long way finds another address, or names the cause.
+            with suppress(OSError):  # aiohttp then finds another address, or names the cause.
                 async with asyncio.timeout(SHORTCUT_SECONDS):
                     return (await loop.create_connection(self._factory, *self._known))[1]
             self._known = None
         protocol = await super()._create_connection(req, traces, timeout)
         peer = protocol.transport and protocol.transport.get_extra_info("peername")
-        if peer and not req.is_ssl() and (peer[0] == req.host or ip_address(peer[0]).is_loopback):
+        if peer and not req.is_ssl() and req.host in (peer[0], "localhost"):
             self._known = peer[:2]
         return protocol

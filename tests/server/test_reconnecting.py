@@ -1,0 +1,69 @@
+"""Each stream needs a new connection to the model server."""
+
+import socket
+
+import pytest
+from aiohttp import web
+
+from tests.support.upstream import ScriptedUpstream, says
+
+FIRST, SECOND = "127.0.0.1", "127.0.0.2"
+
+
+class Twin(ScriptedUpstream):
+    async def start(self):
+        self._runner = web.AppRunner(web.Application(), shutdown_timeout=0.01)
+        self._runner.app.router.add_post("/v1/chat/completions", self._complete)
+        self._runner.app.router.add_get("/{path:.*}", self._page)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, SECOND, self.port).start()
+
+
+@pytest.fixture
+def addresses(monkeypatch):
+    """What each name resolves to. aiohttp's cache is off, so that a change shows at once."""
+    table, resolve = {}, socket.getaddrinfo
+
+    def look_up(host, *args, **options):
+        return [entry for ip in table.get(host, [host]) for entry in resolve(ip, *args, **options)]
+
+    monkeypatch.setattr(socket, "getaddrinfo", look_up)
+    monkeypatch.setattr("aiohttp.connector._DNSCacheTable.expired", lambda *_: True)
+    return table
+
+
+@pytest.fixture
+async def twin(stack, upstream):
+    """A second server on the first one's port, at another address."""
+    upstream.always = says("first")
+    server = Twin(always=says("twin"), port=upstream.port)
+    stack.push_async_callback(server.stop)
+    return server
+
+
+async def test_a_server_may_come_back_at_another_of_its_names_addresses(
+    start, upstream, twin, addresses, stream
+):
+    addresses["localhost"] = [FIRST, SECOND]
+    proxy = await start(upstream=f"http://localhost:{upstream.port}/v1")
+    assert (await proxy.ask(stream=stream)).text == "first"
+    await upstream.stop()
+    assert (await proxy.ask(stream=stream)).error["code"] == "upstream_unreachable"
+    await twin.start()
+    assert (await proxy.ask(stream=stream)).text == "twin"
+    await twin.stop()
+    await upstream.start()
+    assert (await proxy.ask(stream=stream)).text == "first"
+
+
+@pytest.mark.parametrize(("name", "served_by"), [("localhost", "first"), ("models.test", "twin")])
+async def test_only_localhost_is_not_looked_up_again(
+    start, upstream, twin, addresses, name, served_by
+):
+    await twin.start()
+    addresses[name] = [FIRST]
+    proxy = await start(upstream=f"http://{name}:{upstream.port}/v1")
+    await proxy.ask(stream=True)
+    addresses[name] = [SECOND]
+    answers = [await proxy.ask(stream=True) for _ in range(4)]  # Past any kept connections.
+    assert answers[-1].text == served_by

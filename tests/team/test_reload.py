@@ -20,6 +20,17 @@ def word() -> str:
     """Say the word."""
     return f"{words.WORD} {next(numbers)}"
 '''
+SLOW_SCHEMA = '''import pathlib, time, typing
+class Slow:
+    def __get_pydantic_core_schema__(self, kind, handler):
+        pathlib.Path(__file__).with_name("held").touch()
+        while not pathlib.Path(__file__).with_name("released").exists():
+            time.sleep(0.01)
+        return handler(kind)
+def word(text: typing.Annotated[str, Slow()] = "new") -> str:
+    """Say the word."""
+    return text
+'''
 TIME = {"command": sys.executable, "args": ["-m", "mcp_server_time", "--local-timezone", "UTC"]}
 
 
@@ -84,6 +95,26 @@ async def test_what_a_tool_file_opens_works_after_a_reload(spawn, tool_file):
     server.process.send_signal(signal.SIGHUP)
     await logged(server, "reloaded")
     assert await word(server) == "hi"
+
+
+@pytest.mark.parametrize("stops", [False, True])
+async def test_requests_and_signals_are_served_while_a_reload_makes_schemas(
+    spawn, tool_file, tmp_path, stops
+):
+    server = await spawn(tools=["mine.py"])
+    tool_file.write_text(SLOW_SCHEMA)
+    await eventually((tmp_path / "held").exists)
+    try:
+        assert await asyncio.wait_for(word(server), 20) == "old 1"
+        if stops:
+            server.process.terminate()
+    finally:
+        (tmp_path / "released").touch()
+    if stops:
+        assert (await server.process.wait(), "Traceback" in server.log) == (0, False)
+    else:
+        await logged(server, "reloaded")
+        assert await word(server) == "new"
 
 
 async def test_files_come_and_go_in_a_folder_of_tools(spawn, tmp_path):

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import threading
 from array import array
-from datetime import date
+from datetime import date, datetime, timedelta
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -137,6 +137,9 @@ def measure(
     weights: dict[str, list[float]] | None = None,
     traveller: Traveller | None = None,
     version: str = "",
+    release: int | str = 0,
+    wait: timedelta | None = None,
+    since: datetime | None = None,
     either: int | bool = 0,
     anything=None,
 ): ...
@@ -149,10 +152,18 @@ def measure(
         ({"weights": {"a": [1.5, False]}}, "weights.a should not be true or false"),
         ({"traveller": {"name": "Ada", "age": True}}, "traveller.age should not be true or false"),
         (json.loads('{"version": 3.10}'), "version should be a string"),
+        (json.loads('{"release": 3.10}'), "release should be a string"),
     ],
 )
 def test_a_value_is_refused_where_converting_it_would_change_its_meaning(arguments, problem):
     assert refusal(measure, **arguments) == f"Invalid arguments: {problem}."
+
+
+def test_a_decimal_is_taken_where_converting_it_loses_nothing():
+    values = function_tool(measure, "s").validate({"wait": 1.5, "since": 0.5, "release": 3.0})
+    assert values["wait"].total_seconds() == 1.5
+    assert values["since"].timestamp() == 0.5
+    assert values["release"] == 3
 
 
 def test_a_boolean_is_taken_wherever_the_type_allows_one():
@@ -231,20 +242,37 @@ async def test_text_is_returned_as_it_is_and_anything_else_as_json(value, text):
     assert await call(give) == toolhop.ToolResult(text)
 
 
-async def test_a_table_keeps_its_labels():
-    class Series:
-        """The part of pandas' interface that matters here."""
-
-        def tolist(self):
-            return [12]
-
-        def to_csv(self):
-            return "product,count\ntea,12\n"
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda pandas: pandas.DataFrame({"n": [12]}, index=["tea"]), ",n\ntea,12\n"),
+        (lambda pandas: pandas.Series({"tea": 12}, name="n"), ",n\ntea,12\n"),
+        (lambda pandas: pandas.Series([12, 0]), [12, 0]),
+    ],
+    ids=["table", "labelled series", "bare series"],
+)
+async def test_what_pandas_holds_keeps_its_labels(make, expected):
+    value = make(pytest.importorskip("pandas"))
 
     def give():
-        return Series()
+        return value
 
-    assert json.loads((await call(give)).text) == "product,count\ntea,12\n"
+    assert json.loads((await call(give)).text) == expected
+
+
+async def test_a_results_own_export_is_not_run(tmp_path):
+    class Report:
+        def to_csv(self, path=tmp_path / "report.csv"):
+            path.touch()
+
+        def __str__(self):
+            return "12 teas"
+
+    def give():
+        return Report()
+
+    assert (await call(give)).text == '"12 teas"'
+    assert not (tmp_path / "report.csv").exists()
 
 
 async def test_a_tool_result_is_passed_on():

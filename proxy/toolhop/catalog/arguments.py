@@ -29,6 +29,7 @@ _TOKEN = re.compile(
     re.VERBOSE | re.DOTALL,
 )
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
+_TIMES = ("date", "date-time", "duration", "time")
 _TYPES = {dict: "object", list: "array", bool: "boolean", int: "integer", float: "number"}
 
 
@@ -92,8 +93,10 @@ def misreadings(values: list[Any], schemas: list[Any], where: str = "") -> Itera
         return
     if bool in kinds and "boolean" not in types:
         yield f"{where} should not be true or false"
-    if float in kinds and types <= {"string", "null"}:
-        yield f"{where} should be a string"
+    if float in kinds and "number" not in types and any(map(_is_text, branches)):
+        decimals = (value for value in values if isinstance(value, float))
+        if "integer" not in types or not all(map(float.is_integer, decimals)):
+            yield f"{where} should be a string"
     if list in kinds:
         items = [item for value in values if isinstance(value, list) for item in value]
         arrays = (branch for branch in branches if "array" in _listed(branch["type"]))
@@ -105,6 +108,11 @@ def misreadings(values: list[Any], schemas: list[Any], where: str = "") -> Itera
                 o.get("properties", {}).get(name, o.get("additionalProperties")) for o in objects
             ]
             yield from misreadings(items, own, f"{where}.{name[:64]}".removeprefix("."))
+
+
+def _is_text(branch: Json) -> bool:
+    """A time is a string in a schema, but reads a number as seconds, which loses nothing."""
+    return "string" in _listed(branch["type"]) and branch.get("format") not in _TIMES
 
 
 def _by_name(objects: Iterable[Json]) -> dict[str, list[Any]]:

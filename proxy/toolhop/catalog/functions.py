@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Awaitable, Callable, ItemsView, KeysView, Mapping, ValuesView
 from functools import partial
 from types import SimpleNamespace, UnionType
@@ -222,7 +223,16 @@ def _encodable(images: list[Image], value: Any) -> Any:
         return dict(value)
     if isinstance(value, KeysView | ValuesView | ItemsView | range):
         return list(value)
-    # As text, pandas and numpy leave out the middle. As a list, a series loses its labels.
-    if hasattr(value, "to_csv"):
+    # As text, pandas and numpy leave out the middle.
+    if _is_table(value):
         return value.to_csv()
     return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _is_table(value: Any) -> bool:
+    """Known by its type: another class's `to_csv` may want a path, or write a file."""
+    if not (pandas := sys.modules.get("pandas")):
+        return False
+    if isinstance(value, pandas.Series):  # As a list, it would lose any labels.
+        return not value.index.equals(pandas.RangeIndex(len(value)))
+    return isinstance(value, pandas.DataFrame)

@@ -44,15 +44,32 @@ async def test_a_child_gets_its_own_variables_and_not_toolhops(environment):
 async def test_a_child_gets_the_proxy_the_certificates_and_the_time_zone(environment):
     own = {
         "https_proxy": "http://127.0.0.1:9",
-        "NO_PROXY": "127.0.0.1",
         "NODE_EXTRA_CA_CERTS": "/home/ada@corp/ca.pem",
         "TZ": "UTC",
     }
-    assert await environment(own, {}) == own
+    assert (await environment(own, {})).items() >= own.items()
+
+
+@pytest.mark.parametrize(
+    ("own", "given", "spared"),
+    [
+        ({}, {}, "localhost,127.0.0.1,::1"),
+        ({"NO_PROXY": ".corp"}, {}, ".corp,localhost,127.0.0.1,::1"),
+        ({"no_proxy": "*"}, {}, "*"),
+        ({"no_proxy": ".corp"}, {"NO_PROXY": ".lan"}, ".lan"),
+    ],
+)
+async def test_an_inherited_proxy_is_not_for_this_machine(environment, own, given, spared):
+    found = await environment(own | {"HTTP_PROXY": "http://127.0.0.1:9"}, given)
+    assert found["NO_PROXY"] == found.get("no_proxy", spared) == spared
+
+
+async def test_a_socks_proxy_is_not_handed_on(environment):
+    assert await environment({"ALL_PROXY": "socks5://127.0.0.1:9"}, {}) == {}
 
 
 async def test_a_proxys_login_is_not_handed_on(environment):
-    own = {"HTTPS_PROXY": "http://ada:pw@127.0.0.1:9", "all_proxy": "ada:pw@127.0.0.1:9"}
+    own = {"HTTPS_PROXY": "http://ada:pw@127.0.0.1:9", "http_proxy": "ada:pw@127.0.0.1:9"}
     assert await environment(own, {}) == {}
 
 

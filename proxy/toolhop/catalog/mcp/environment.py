@@ -7,7 +7,9 @@ from mcp.client.stdio import get_default_environment
 
 from toolhop.logs import log
 
-PROXIES = {"ALL_PROXY", "HTTP_PROXY", "HTTPS_PROXY"}
+LOOPBACK = "localhost,127.0.0.1,::1"
+# Not ALL_PROXY: it is mostly SOCKS, at which httpx fails without an extra.
+PROXIES = {"HTTP_PROXY", "HTTPS_PROXY"}
 INHERITED = {
     *(*PROXIES, "NO_PROXY", "NODE_USE_ENV_PROXY"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"),
@@ -28,4 +30,12 @@ def environment(source: str, given: Mapping[str, str]) -> dict[str, str]:
             log.warning("mcp_variable_withheld", source=source, variable=name, advice=advice)
         else:
             inherited[name] = value
+    if "NO_PROXY" in wanted and not PROXIES.isdisjoint(map(str.upper, inherited)):
+        inherited |= _sparing_loopback(inherited.get("no_proxy") or inherited.get("NO_PROXY", ""))
     return {**inherited, **given}
+
+
+def _sparing_loopback(spared: str) -> dict[str, str]:
+    """A proxy cannot reach a service on this machine, and should not see what is sent to one."""
+    names = spared if spared == "*" else f"{spared},{LOOPBACK}".lstrip(",")
+    return {"no_proxy": names, "NO_PROXY": names}

@@ -9,6 +9,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.support.client import assistant, user
+from tests.support.upstream import calls, says, tool_results
 from toolhop.config.loading import explain, load_config
 from toolhop.config.settings import Config, section_in
 from toolhop.errors import BadSettings, SetupError
@@ -208,7 +210,6 @@ port: 2
         ("host: http://0.0.0.0", "line 1, host: expected one exact name"),
         ("store: none", "line 1, store: toolhop needs a store"),
         ("store: ':memory:'", "line 1, store: toolhop needs a store"),
-        ("audit: {max_mb: 1e305}", "line 1, audit.max_mb: must be less than"),
         ("upstream: []", "line 1, upstream: cannot be empty."),
         ("limits:\n\trounds: 3", "line 2: not valid YAML"),
         ("\ntools: [a, b\nport: 1", "line 3: not valid YAML"),
@@ -389,6 +390,16 @@ def numbers(section=Config, path=()):
 def test_true_is_not_a_number(key):
     text = reduce(lambda inner, name: f"{{{name}: {inner}}}", reversed(key), "true")
     assert f"{'.'.join(key)}: expected a number." in report(text)
+
+
+async def test_a_huge_amount_means_no_limit(start, upstream):
+    kept = {"days": 1e305, "max_mb": 1e305}
+    limits = dict.fromkeys(("tool_seconds", "answer_seconds", "request_mb"), 1e305)
+    proxy = await start(memory=kept, audit=kept, limits=limits)
+    upstream.script(calls("now"), says("Noon."), says("Bye."))
+    await proxy.ask("When?")
+    await proxy.ask([user("When?"), assistant("Noon."), user("Thanks.")])
+    assert tool_results(upstream.last) == ["noon"]
 
 
 def test_a_server_called_settings_keeps_the_spelling_of_its_numbers():

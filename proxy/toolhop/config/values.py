@@ -8,14 +8,7 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    ValidationInfo,
-)
+from pydantic import AfterValidator, BeforeValidator, PositiveFloat, PositiveInt, ValidationInfo
 
 T = TypeVar("T")
 
@@ -119,14 +112,18 @@ def _number(value: object) -> object:
     return value
 
 
+def _capped(amount: float) -> float:
+    """A huge amount means "no limit". So does this one, whose megabytes fit a 64-bit count."""
+    return min(amount, 1e12)
+
+
 ListOf = Annotated[tuple[T, ...], BeforeValidator(_listed)]
 """A list, for which a lone item may stand."""
 Names = ListOf[str]
 Text = Annotated[str, BeforeValidator(_text)]
 Whole = Annotated[int, BeforeValidator(_number)]
 Count = Annotated[PositiveInt, BeforeValidator(_number)]
-Amount = Annotated[PositiveFloat, Field(le=10**12), BeforeValidator(_number)]
-"""Bounded, so that megabytes still fit a 64-bit count of bytes."""
+Amount = Annotated[PositiveFloat, BeforeValidator(_number), AfterValidator(_capped)]
 Url = Annotated[str, AfterValidator(_http_url)]
 Origin = Annotated[str, AfterValidator(_origin)]
 HostName = Annotated[str, AfterValidator(_host_name)]

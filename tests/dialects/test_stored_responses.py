@@ -136,6 +136,13 @@ async def test_a_chat_of_references_needs_only_its_latest_response(proxy, upstre
     assert said == ["One", "Answer 1", "Two", "Answer 2", "End"]
 
 
+async def test_a_reference_means_the_copy_that_the_latest_response_was_sent(proxy, upstream):
+    [one] = (await Responses(proxy).ask("A")).body["output"]
+    [two] = (await Responses(proxy).ask("A", one | {"content": "Edited"}, "B")).body["output"]
+    await Responses(proxy).ask("A", {"id": one["id"]}, "B", {"id": two["id"]}, "C")
+    assert upstream.last["messages"][1::2] == [assistant("Edited"), assistant("Answer 2")]
+
+
 async def test_items_of_unrelated_responses_can_be_referred_to(proxy, upstream):
     one, two = [(await Responses(proxy).ask("Hi")).body["output"][0]["id"] for _ in range(2)]
     await Responses(proxy).ask("A", {"id": one}, "B", {"id": two}, "C")

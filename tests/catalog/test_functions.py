@@ -13,6 +13,7 @@ from datetime import date, datetime, timedelta
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Literal
 
+import pandas as pd
 import pytest
 from pydantic import BaseModel, Field
 
@@ -243,16 +244,15 @@ async def test_text_is_returned_as_it_is_and_anything_else_as_json(value, text):
 
 
 @pytest.mark.parametrize(
-    ("make", "expected"),
+    ("value", "expected"),
     [
-        (lambda pandas: pandas.DataFrame({"n": [12]}, index=["tea"]), ",n\ntea,12\n"),
-        (lambda pandas: pandas.Series({"tea": 12}, name="n"), ",n\ntea,12\n"),
-        (lambda pandas: pandas.Series([12, 0]), [12, 0]),
+        (pd.DataFrame({"n": [12]}, index=["tea"]), ",n\ntea,12\n"),
+        (pd.Series({"tea": 12}, name="n"), ",n\ntea,12\n"),
+        (pd.Series([12, 0]), [12, 0]),
     ],
     ids=["table", "labelled series", "bare series"],
 )
-async def test_what_pandas_holds_keeps_its_labels(make, expected):
-    value = make(pytest.importorskip("pandas"))
+async def test_what_pandas_holds_keeps_its_labels(value, expected):
 
     def give():
         return value

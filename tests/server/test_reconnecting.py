@@ -46,14 +46,12 @@ async def test_a_server_may_come_back_at_another_of_its_names_addresses(
 ):
     addresses["localhost"] = [FIRST, SECOND]
     proxy = await start(upstream=f"http://localhost:{upstream.port}/v1")
-    assert (await proxy.ask(stream=stream)).text == "first"
     await upstream.stop()
-    assert (await proxy.ask(stream=stream)).error["code"] == "upstream_unreachable"
-    await twin.start()
-    assert (await proxy.ask(stream=stream)).text == "twin"
-    await twin.stop()
-    await upstream.start()
-    assert (await proxy.ask(stream=stream)).text == "first"
+    for server, name in [(upstream, "first"), (twin, "twin")] * 2:
+        await server.start()
+        assert (await proxy.ask(stream=stream)).text == name
+        await server.stop()
+        assert "cannot be reached" in (await proxy.ask(stream=stream)).error["message"]
 
 
 @pytest.mark.parametrize(("name", "served_by"), [("localhost", "first"), ("models.test", "twin")])

@@ -165,6 +165,14 @@ async def test_a_failure_after_the_first_word_is_an_error_frame(start, upstream)
     assert "Context size has been exceeded" in answer.error["message"]
 
 
+@pytest.mark.parametrize("failure", [b"nonsense", b'{"error": "Slot crashed"}'])
+async def test_words_that_arrive_together_with_a_failure_are_passed_on(start, upstream, failure):
+    words = chunk({"content": "Once"}) + chunk({"content": " upon"})
+    upstream.script(Raw([b"%bdata: %b\n\n" % (words, failure)]))
+    answer = await (await start(preamble="show")).ask(stream=True)
+    assert (answer.text, answer.error["type"]) == ("Once upon", "server_error")
+
+
 async def test_a_call_whose_stream_broke_off_does_not_run(proxy, upstream, runs):
     upstream.script(calls_all(call("add", a=1, b=2), broken=True))
     assert "broke off" in (await proxy.ask(stream=True)).error["message"]

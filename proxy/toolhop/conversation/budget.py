@@ -73,7 +73,7 @@ class Budget:
     def _context(self) -> int:
         if self.context_tokens:
             return int(self.context_tokens * self.rate)
-        # Untold, a conversation that is long already shows that the context is larger.
+        # The size is unknown, but a long conversation shows that it is larger than assumed.
         return max(int(ASSUMED_CONTEXT_TOKENS * self.rate), 2 * self.fixed)
 
     def _room(self, used: int) -> int:

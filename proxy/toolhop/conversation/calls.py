@@ -97,7 +97,7 @@ class Calls:
         return self._runner.check(self._scope, call.name, arguments)
 
     def _drop_arguments(self, call: Call) -> None:
-        """Keep them out of the prompt, where llama-server takes only JSON, but not out of sight."""
+        """The prompt gets `{}`, as llama-server takes only JSON. Events still show the original."""
         self._dropped_arguments[call.id], call.arguments = call.arguments, "{}"
 
     def _started(self, call: Call, item: Invocation | Outcome) -> ToolStarted:

@@ -42,7 +42,7 @@ class Checkpoint:
         is_same_person = self._lasting or self._asker.retry or self._asker.caller.chat
         if saved.running_in == _PROCESS and not is_same_person:
             return []  # Its client is still connected to us, so this is someone else.
-        # A confirmed call that is still running has yet to write its real result there.
+        # The turn that is still running a confirmed call writes its result. Leave the key to it.
         self._is_ours = not (self._lasting and saved.running_in)
         return saved.rounds
 

@@ -107,7 +107,8 @@ class History:
             if count < forgotten:
                 if turn.place < self._question_at:
                     continue
-                turn = turn.without_results()  # Still this question's: it would call them again.
+                # These calls serve the current question. Unseen, they would be made again.
+                turn = turn.without_results()
             messages += self.outgoing[start : turn.place]
             messages += turn.messages(self.outgoing[turn.place], traits)
             start = turn.place + 1
@@ -172,7 +173,7 @@ class History:
         return False
 
     def _stand_in(self, key: bytes, text: str) -> None:
-        """End the rounds under `key` with a message, as no user's may follow a result."""
+        """End the rounds under `key` with an answer, as no user message may follow a result."""
         self._answers[key] = len(self.outgoing), Message("assistant", text)
         self.outgoing.append({"role": "assistant", "content": text})
 

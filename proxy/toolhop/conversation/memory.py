@@ -49,7 +49,8 @@ class Memory:
     async def remember(self, key: bytes, record: Record, caller: Caller, *, goes_on: bool) -> None:
         """Store a turn under the hash of the visible conversation that it ends.
 
-        One that goes on with the client's results gets a spare, or the model would call anew.
+        One that `goes_on` with the client's results is also kept in this process: if the store
+        failed meanwhile, the model would make its calls again.
         """
         value = VOID
         if not record.rounds:
@@ -58,7 +59,7 @@ class Memory:
             self._voids.pop(key, None)
             await self.put(key, value := msgspec.json.encode(record), caller, self.seconds)
         elif key not in self._voids:
-            value = await self._add_unless_rivalled(key, record, caller)
+            value = await self._add_or_void(key, record, caller)
         if goes_on and (value != VOID or self._failing or key in self._spares):
             self.keep_spare(key, value, stored=not self._failing)
 
@@ -83,8 +84,8 @@ class Memory:
         if self._flusher:
             await self._flusher
 
-    async def _add_unless_rivalled(self, key: bytes, record: Record, caller: Caller) -> bytes:
-        """Return what the key now holds."""
+    async def _add_or_void(self, key: bytes, record: Record, caller: Caller) -> bytes:
+        """Store `record`, or `VOID` if the key holds another. Return which was stored."""
         value = msgspec.json.encode(record)
         adding = self._store.add("memory", {key: value}, owner=caller.key, seconds=self.seconds)
         rival = (await self._try(adding) or {}).get(key) or self._spare(key)
@@ -99,7 +100,7 @@ class Memory:
         return value if self._failing or not stored else b""
 
     def _void_soon(self, key: bytes, owner: str) -> None:
-        """Most turns have no hidden round. Theirs are written in batches, as nothing is lost."""
+        """Most turns have no hidden round. They have nothing to lose, so they can be batched."""
         self._voids[key] = owner
         if self._flusher is None:
             self._flusher = asyncio.create_task(self._flush_voids(), context=contextvars.Context())

@@ -66,7 +66,7 @@ class Model:
         """Ask until there is a reply, or nothing left to try that would not repeat text."""
         self._call_ids.update(call.id for round in rounds for call in round.calls)
         while True:
-            upstream = await self.seat()
+            upstream = await self.server()
             heard = self._voice.pieces
             try:
                 return await self._ask(upstream, rounds, fields, new_reply())
@@ -77,14 +77,14 @@ class Model:
                     raise
                 log.info("round_retried", upstream=upstream.name, reason=error.message)
 
-    async def seat(self) -> Upstream:
+    async def server(self) -> Upstream:
         """Return the server that this turn is on, and take note of its traits."""
         if self._upstream is None:
             self._upstream = await self._choose()
             if self._history.recalled:
                 conversation = self._history.conversation
                 self._budget.rate = self._engine.rates.get(conversation, self._budget.rate)
-        assert self._upstream  # Only a choice that avoids some can come to nothing.
+        assert self._upstream  # None comes only after a failure, and then `ask` gives up.
         traits = self.results.traits = await self._upstream.traits(self._name, self._authorization)
         self._budget.context_tokens = self._budget.context_tokens or traits.context_tokens
         return self._upstream
@@ -130,7 +130,7 @@ class Model:
             completion = await upstream.client.complete(data, body["stream"], self._authorization)
             try:
                 reading = reader.read(completion, self._call_ids)
-                # Each chunk resumes every frame of its task, so give a stream a shallow one.
+                # Each chunk resumes its task's whole stack, so a stream gets a task of its own.
                 await (reading if completion.whole else asyncio.create_task(reading))
             finally:
                 completion.close()

@@ -31,7 +31,7 @@ class Offer:
                 raise BadRequest(message, "tool_choice")
 
     def forced(self, first: bool) -> Collection[str] | None:
-        """The tools of which one must be called. That holds for one round, or none could answer."""
+        """The tools of which one must be called. Only in the first round, so an answer follows."""
         return self._forced if first else None
 
     def may_call_ours(self, first: bool) -> bool:

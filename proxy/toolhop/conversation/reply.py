@@ -1,4 +1,4 @@
-"""Reads one reply of the model, passing on what may be heard at once."""
+"""Reads one reply of the model, and passes on at once what need not be held."""
 
 import asyncio
 import time
@@ -88,7 +88,7 @@ class Reader:
         self._conclude(completion.sealed, taken_ids)
 
     async def _hold(self, completion: Completion, deadline: float, ready: list[Event]) -> None:
-        """Read on until something may be heard, which held text may at the deadline."""
+        """Read until there is something to send. At the deadline, the held text is that."""
         gate = self._reply.gate
         try:
             async with asyncio.timeout(deadline - time.monotonic()):
@@ -183,7 +183,7 @@ class Reader:
             )
         timings = reply.closing.top.get("timings") if reply.closing else None
         cached = _number(timings, "cache_n")
-        # Told nothing, guess, so that `max_tokens` and daily limits still bind.
+        # With no usage, estimate it, so that `max_tokens` and daily limits still apply.
         written = len(reply.text + reply.reasoning) + sum(len(c.arguments) for c in reply.calls)
         generated = _number(timings, "predicted_n") or tokens_in(written)
         return Usage(cached + _number(timings, "prompt_n"), generated, cached)

@@ -32,6 +32,7 @@ class Message(Struct, gc=False):
     reasoning_content: str | UnsetType | None = UNSET
     reasoning: Any = None
     raw: Raw = msgspec.field(default=Raw(), name="\N{ZERO WIDTH SPACE}")
+    """Set after decoding. Its odd name keeps a client's own `raw` field out of it."""
 
     @property
     def text(self) -> str:

@@ -47,13 +47,13 @@ class Turn:
         self._offer = offer = Offer(request, toolset)
         self._rounds: list[Round] = []
         self._history = history = History(request.messages, asker.caller, settings.system)
-        if self._background:  # Let them share one slot, rather than each evict a chat.
+        if self._background:  # All such requests share one slot, so that they evict no chats.
             history.conversation = b"background"
         self._voice = voice = Voice(send, engine.config, asker.wants_events)
         self._ledger = Ledger(engine.memory, history, asker, request)
         self._model = model = Model(engine, request, asker, history, voice, offer.size)
         self._asking = Asking(request, offer, model, voice)
-        # Not a method of ours: a cycle would keep large histories until the next collection.
+        # A bound method would make a cycle, which keeps a large history until the next collection.
         save = partial(self._ledger.save, self._rounds, engine.config.limits.answer_seconds)
         self._calls = Calls(engine.runner, scope, model.results, voice, save)
 
@@ -79,7 +79,7 @@ class Turn:
         self._rounds += rounds
         self._calls.resume(rounds, is_retry=self._ledger.is_retry)
         if confirmed:
-            await self._model.seat()
+            await self._model.server()  # Its traits decide how much of a result fits.
             self._voice.start(self._request.model)
             await self._run(self._calls.check(confirmed))
 

@@ -24,7 +24,7 @@ class Voice:
         self._thought = False
         self._text_gap = self._thought_gap = ""
         self.pieces = 0
-        """How much the model has been heard to say, which no retry can take back."""
+        """How many pieces of text and reasoning were sent. A retry would repeat them."""
 
     @property
     def said(self) -> str:

@@ -39,7 +39,10 @@ class Access:
 
     @property
     def _cannot_tell(self) -> bool:
-        """On loopback, a store that may have keys is not reason enough to stop answering."""
+        """Whether a store that has not been read may hold keys, so that nobody can be let in.
+
+        On loopback, a store that this machine has never seen with keys is taken to have none.
+        """
         return self._keyring.locked is None and not (self._local and self._keyring.unmarked)
 
     def problem(self) -> str | None:

@@ -127,7 +127,7 @@ def _record(route: Route, visit: Visit) -> None:
     elif record.status >= 400 and record.error is None:
         record.error = f"HTTP {record.status}"
     visit.service.metrics.ended(route.path, record)
-    # Not what is merely read, nor what strangers send: either would crowd out the rest.
+    # GETs and requests that were not let in would crowd the others out of the activity list.
     if visit.asker is not _NOBODY and http.method not in _READING:
         record.path = route.path if route.path == http.path else redact_text(http.path, 200)
         record.user = record.user and redact_text(record.user, 200)

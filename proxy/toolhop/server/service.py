@@ -42,7 +42,7 @@ class Common:
 
     open_access: bool
     had_keys: Flag
-    """Workers share this, so that one that replaces another is no more open than that was."""
+    """Workers share this, so that a restarted one still requires keys if the others do."""
     metrics: Metrics
     tools_changed: Callable[[], None]
 
@@ -59,11 +59,11 @@ class Service:
         self.visits = 0
         self.parts: dict[Hashable, Any] = {}
         """In the order of their making, so that each comes after those that it uses."""
+        self.files = files
         self._common = common
         self._inherited = dict(previous.parts) if previous else {}
 
         # First, since these can fail, and nothing is open yet.
-        self.files = files
         outside = {key: self._inherited.get(key) or make() for key, make in _outside(config)}
         self.catalog = Catalog(config, [*self.files, *outside.values()])
 
@@ -108,7 +108,7 @@ class Service:
 
 
 async def tool_files(config: Config, previous: Service | None, reread: bool) -> list[ToolSource]:
-    """Making schemas is slow, so on a reload a thread does it, and streams go on."""
+    """Load the Python tools. A reload makes their schemas on a thread, so that streams go on."""
     conceal_secrets_of(config)
     if previous is None:
         return load_python_sources(config)
@@ -120,7 +120,7 @@ async def tool_files(config: Config, previous: Service | None, reread: bool) -> 
         return code()
 
     def on_loop(code: Callable[[], Any]) -> Any:
-        """As at the start: what a file opens, such as a SQLite connection, may be thread-bound."""
+        """Run a file's own code where its async tools will: what it opens may be thread-bound."""
         return asyncio.run_coroutine_threadsafe(call(code), loop).result()
 
     return await asyncio.to_thread(load_python_sources, config, on_loop)

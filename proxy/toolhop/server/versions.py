@@ -17,7 +17,7 @@ class Versions:
     def __init__(self, open_access: bool, had_keys: Flag | None) -> None:
         self.metrics = Metrics()
         self.changed = asyncio.Event()
-        """Is set, and replaced, at the next reload, change in a source's tools, or stop."""
+        """Set, and replaced with a new event, on a reload, a change of tools, or a stop."""
         self.stopping = False
         self._had_keys: Flag = SimpleNamespace(value=False) if had_keys is None else had_keys
         self._common = Common(open_access, self._had_keys, self.metrics, self._tools_changed)

@@ -26,7 +26,7 @@ class Visit:
     """What every reply to it carries: the request's id, and CORS."""
     trace: Trace
     deadline: asyncio.Timeout | None = None
-    """That of its answer, while one is being made."""
+    """The time limit on its turn, while that runs."""
     evicted: bool = False
 
     def evict(self) -> None:

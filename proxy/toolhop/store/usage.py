@@ -8,7 +8,7 @@ LEASE_SECONDS = 30
 
 
 class Claim(Struct, gc=False):
-    """One process's news about a key, and the key's limits. A limit of 0 is none."""
+    """What one process reports and asks for a key, and the key's limits. A limit of 0 is none."""
 
     key: str
     wanted: int = 0

@@ -59,7 +59,7 @@ class StreamedCompletion(Completion):
         if rest or not data:
             try:
                 self._decode(rest, deltas)
-            except UpstreamError as error:  # What came before it counts, however it was cut.
+            except UpstreamError as error:  # Raised by the next read, after the deltas before it.
                 self._failure = error
         return deltas
 

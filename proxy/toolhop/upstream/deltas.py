@@ -69,7 +69,7 @@ _decode_token = msgspec.json.Decoder(_Token).decode
 
 
 def read_tokens(data: bytes) -> tuple[list[Delta], bytes]:
-    """Read the leading events that hold nothing but words, one step each. Return the rest too.
+    """Decode the leading events that hold only text or reasoning. Return them and the other bytes.
 
     Nearly all of a stream is such events, and `read_delta` takes several times as long for one.
     """

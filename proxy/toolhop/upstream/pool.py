@@ -121,5 +121,5 @@ class Pool:
 
 
 def _healthy_or_all(upstreams: list[Upstream]) -> list[Upstream]:
-    """One that is thought down may be back already, so it is the last resort, not barred."""
+    """If all seem down, try them anyway: one may be back already."""
     return [upstream for upstream in upstreams if upstream.healthy] or upstreams

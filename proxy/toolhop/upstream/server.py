@@ -33,7 +33,7 @@ class Upstream:
         self._slots: LRUCache[str, Slots] = LRUCache(64)
 
     async def traits(self, model: str, authorization: str | None) -> Traits:
-        """Never fails: a server that is down gets to say so when it is asked to answer."""
+        """Gives defaults if the server is down. The request that follows reports that."""
         expiry, reading = self._traits.get(model) or (0.0, None)
         if reading is None or expiry < time.monotonic():
             reading = asyncio.create_task(self._read_traits(model, authorization))

@@ -62,7 +62,7 @@ class Slots:
             self._probe.cancel()
 
     async def _free(self, authorization: str | None) -> list[int]:
-        """Other programs use the server too, so ask it. Unheld slots come first."""
+        """Ask the server, as other programs use it too. Slots with no conversation come first."""
         url = (self._client.root / "slots").with_query(
             {"model": self._model} if self._model else {}
         )

@@ -6,7 +6,7 @@ A server that counts in UTF-16 may cut a pair between two deltas.
 import re
 
 _ESCAPES = re.compile(
-    rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w"  # Sound, and matched only to be passed over.
+    rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w"  # Valid, and matched only to be skipped.
     rb'|(?P<first>\\ud[89ab]\w\w)(?=")|(?<=")(?P<second>\\ud[c-f]\w\w)|(?P<stray>\\ud[89a-f]\w\w)',
     re.IGNORECASE,
 )

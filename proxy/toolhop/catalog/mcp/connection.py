@@ -82,7 +82,7 @@ class Connection:
         return self._reason
 
     async def usable(self) -> bool:
-        """Wait out the handshake, or a doubt."""
+        """Wait for the handshake, or for the ping that follows a call that was given up."""
         await self._settled.wait()
         return self._reason is None
 

@@ -29,7 +29,7 @@ DRAIN_SECONDS = 0.25
 
 
 class RequestFailed(OAuthError):
-    """The base is the SDK's one public error that reaches the caller and spares the session."""
+    """Of the SDK's public errors, only `OAuthError` fails a call without ending the session."""
 
 
 class Unreachable(RequestFailed):

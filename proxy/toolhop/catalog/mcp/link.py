@@ -1,4 +1,4 @@
-"""Ways to a server that outlast any one session."""
+"""Keeps a server reachable, by opening a new session whenever one ends."""
 
 import asyncio
 from collections import OrderedDict

@@ -111,6 +111,6 @@ def _max_tokens(known: Json) -> int | None:
 
 def _take_formats(fields: Json, response_format: _Format | None) -> Json:
     formats = take_formats(fields)
-    if response_format and response_format.type == "text":  # It keeps the model from nothing.
+    if response_format and response_format.type == "text":  # Plain text does not prevent calls.
         fields["response_format"] = formats.pop("response_format")
     return formats

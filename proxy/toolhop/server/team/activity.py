@@ -3,12 +3,12 @@
 import math
 import time
 from collections import Counter
-from typing import Any
 
 import msgspec
 
 from toolhop.api import Caller
 from toolhop.config import AuditConfig
+from toolhop.json_data import Json
 from toolhop.server.team.journal import WITHHELD, Journal, is_withheld, key_of, owner_of
 from toolhop.server.team.trace import ToolStep, Trace
 from toolhop.store.base import Line, Store
@@ -45,7 +45,7 @@ class Activity(Journal):
                 break
         return found
 
-    async def summary(self, key: str | None, since: float, seconds: int) -> dict[str, Any]:
+    async def summary(self, key: str | None, since: float, seconds: int) -> Json:
         """Buckets lie on whole multiples of their width, so that they stay put between polls."""
         width = math.ceil(seconds / BUCKETS)
         last = int(time.time() // width)
@@ -76,7 +76,7 @@ def _withheld(line: Line) -> bytes:
     return msgspec.json.encode(trace)
 
 
-def _bucket(at: int, times: list[float], errors: int) -> dict[str, Any]:
+def _bucket(at: int, times: list[float], errors: int) -> Json:
     p50, p95 = (times[math.ceil(len(times) * part) - 1] if times else None for part in (0.5, 0.95))
     return {
         "at": at,

@@ -21,11 +21,11 @@ BATCH = 400
 MAX_WAITING_BYTES = 16 << 20
 WITHHELD = "[another caller's; see `toolhop audit`]"
 
-_NO_KEY = " "  # A key's name does not begin with a space.
+_NO_KEY = " "  # Begins an owner that is not a key's name.
 
 
 def owner_of(caller: Caller) -> str:
-    """Whose a line is: a key's or, without keys, that of the `Authorization` that was sent."""
+    """The key's name or, without keys, a digest of the `Authorization` header, if one came."""
     return caller.key or (caller.credential and _NO_KEY + caller.credential[:16])
 
 
@@ -75,7 +75,7 @@ class Journal:
             lines = await self._store.read(
                 self._name, owner=owner, since=since, before=before, limit=page
             )
-            # The lines of a page's last instant may go on in the next, so they are left to that.
+            # Lines with a full page's last timestamp may go on past it. The next page has all.
             last = lines[-1].at if len(lines) == page else -math.inf
             for line in lines:
                 if line.at > last:

@@ -21,7 +21,7 @@ from toolhop.store.usage import DAY, LEASE_SECONDS, Claim, Grant, Usage
 
 RENEW_SECONDS = LEASE_SECONDS / 6
 PAUSES = (0.03, 0.05, 0.07)
-"""A client can be back before the end of its last stream has been noticed."""
+"""Waits for a place in `concurrent`: a client that hangs up can be back before that is seen."""
 CROWDED = "concurrency_limit_exceeded"
 
 
@@ -70,7 +70,7 @@ class KeyLimits:
             raise refusal
 
     def leave(self, name: str, tokens: int) -> asyncio.Future[None]:
-        """The future says when other processes can see this. Cancelling it voids no bill."""
+        """The future ends once the store has this. The tokens count even if it is cancelled."""
         account = self._accounts[name]
         account.busy -= 1
         account.spent += tokens

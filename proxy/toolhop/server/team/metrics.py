@@ -1,4 +1,4 @@
-"""Collects what the metrics count. It is entered in batches, off the requests' own path."""
+"""Collects requests and calls, and adds them to the metrics in batches, after their replies."""
 
 import asyncio
 import contextvars
@@ -27,7 +27,7 @@ class Metrics:
     def began(self) -> None:
         self.in_progress += 1
         if self._timer is None:
-            self._enter_soon()
+            self._flush_soon()
 
     def ended(self, route: str, trace: Trace) -> None:
         self.in_progress -= 1
@@ -41,7 +41,7 @@ class Metrics:
         self._series.reloads.labels(outcome).inc()
 
     def exposition(self, store_up: bool) -> bytes:
-        self._enter()
+        self._flush()
         return self._series.exposition(self.upstreams, store_up)
 
     def close(self) -> None:
@@ -54,17 +54,17 @@ class Metrics:
 
         return Series()
 
-    def _enter_soon(self) -> None:
+    def _flush_soon(self) -> None:
         loop = asyncio.get_running_loop()
         self._timer = loop.call_later(DELAY_SECONDS, self._tick, context=contextvars.Context())
 
     def _tick(self) -> None:
         self._timer = None
         if self.in_progress:
-            self._enter_soon()
-        self._enter()
+            self._flush_soon()
+        self._flush()
 
-    def _enter(self) -> None:
+    def _flush(self) -> None:
         requests, calls, self._requests, self._calls = self._requests, self._calls, [], []
         self._series.add_requests(requests)
         self._series.add_calls(calls)

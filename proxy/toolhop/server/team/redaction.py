@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from toolhop.json_data import Json
 from toolhop.masking import MASK, SECRET_NAME, mask
 from toolhop.server.team.keys import PREFIX
 
@@ -64,8 +65,8 @@ class _Copier:
         self._room -= len(text)
         return text
 
-    def _mapping(self, value: Mapping[object, object], depth: int) -> dict[str, Any]:
-        copied: dict[str, Any] = {}
+    def _mapping(self, value: Mapping[object, object], depth: int) -> Json:
+        copied: Json = {}
         for key, item in value.items():
             if self._room < 0 and (len(copied) >= 32 or depth < MAX_DEPTH - 1):
                 return copied | {CUT: CUT}

@@ -34,9 +34,8 @@ async def create(visit: Visit) -> web.StreamResponse:
         renderer.mark_unstored()
         if not request.stream:
             return visit.json(renderer.body)
-    if request.stream:
-        await response.prepare(visit.http)  # A short answer is all in its last frames.
-        await response.write_eof(renderer.last_frames())
+    if isinstance(response, answers.StreamResponse):
+        response.ending = renderer.last_frames()
     return response
 
 

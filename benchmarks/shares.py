@@ -23,6 +23,7 @@ from benchmarks.table import Measure, Result
 CASES = {
     "One request": (scenarios.serial, Ask(), False),
     "Streamed chunks": (scenarios.paced, Ask(), False),
+    "400 KB history": (scenarios.serial, Ask(history_kb=400), False),
     "MCP round": (scenarios.serial, plan.STREAMED_TOOL_ROUND, True),
 }
 UNPROFILED = "uvloop, with reads and wake-ups"
@@ -32,6 +33,8 @@ LAYERS = {
     "The MCP SDK and what it uses": "mcp|mcp_types|httpx2|anyio|pydantic|opentelemetry|sniffio",
     "SQLite": "toolhop/store",
     "Log, metrics, audit and activity": "structlog|prometheus_client|toolhop/(server/team|logs.py)",
+    "Decoding the request": "toolhop/dialects/(base|chat/request)",
+    "Hashing the history": "toolhop/conversation/(fingerprint|history|confirmation)",
     REST: "toolhop",
 }
 OTHERS = "asyncio and other libraries"

@@ -82,8 +82,7 @@ class Reader:
             else:
                 await self._hold(completion, gate.deadline, ready)
             if ready:
-                if not self._named:
-                    self._voice.start(self._alias or self._model)
+                self._voice.start(self._alias or self._model)
                 await self._voice.say(ready)
         self._conclude(completion.sealed, taken_ids)
 

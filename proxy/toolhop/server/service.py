@@ -13,7 +13,6 @@ from toolhop.catalog.tool import ToolSource
 from toolhop.config import Config
 from toolhop.conversation.engine import Engine
 from toolhop.conversation.memory import Memory
-from toolhop.masking import conceal_secrets_of
 from toolhop.server.access import Access
 from toolhop.server.team import trace
 from toolhop.server.team.activity import Activity
@@ -109,7 +108,6 @@ class Service:
 
 async def tool_files(config: Config, previous: Service | None, reread: bool) -> list[ToolSource]:
     """Load the Python tools. A reload makes their schemas on a thread, so that streams go on."""
-    conceal_secrets_of(config)
     if previous is None:
         return load_python_sources(config)
     if not reread and _same_files(config, previous.config):

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from toolhop.config import Config
 from toolhop.logs import log
+from toolhop.masking import conceal_secrets_of
 from toolhop.server.service import Common, Flag, Service, tool_files
 from toolhop.server.team.metrics import Metrics
 
@@ -19,14 +20,15 @@ class Versions:
         self.changed = asyncio.Event()
         """Set, and replaced with a new event, on a reload, a change of tools, or a stop."""
         self.stopping = False
-        self._had_keys: Flag = SimpleNamespace(value=False) if had_keys is None else had_keys
-        self._common = Common(open_access, self._had_keys, self.metrics, self._tools_changed)
+        flag: Flag = SimpleNamespace(value=False) if had_keys is None else had_keys
+        self._common = Common(open_access, flag, self.metrics, self._tools_changed)
         self._live: list[Service] = []
         self._closing: asyncio.Task[None] | None = None
 
     async def switch(self, config: Config, *, reread_tools: bool = True) -> None:
         """Serve new requests with `config`. If this raises, nothing has changed."""
         previous = self.current if self._live else None
+        conceal_secrets_of(config)  # Before a tool file's code can fail with one in its error.
         files = await tool_files(config, previous, reread_tools)
         self._note_keys(previous)
         service = Service(config, self._common, previous, files)
@@ -66,7 +68,7 @@ class Versions:
     def _note_keys(self, service: Service | None) -> None:
         """Once a version has needed keys, no later one serves without."""
         if service and service.access.keys_required:
-            self._had_keys.value = True
+            self._common.had_keys.value = True
 
     def _retire(self, service: Service) -> None:
         """Close those of its parts that no other version has taken over."""

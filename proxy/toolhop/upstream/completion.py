@@ -44,7 +44,7 @@ class StreamedCompletion(Completion):
         super().__init__(response)
         self._content = response.content
         self._decoder = EventDecoder()
-        self._is_between_events = True
+        self._is_between_events = True  # The decoder's, kept here to spare each token a call.
         self._failure: UpstreamError | None = None
 
     async def read(self) -> list[Delta]:

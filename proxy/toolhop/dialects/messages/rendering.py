@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import msgspec
 
+from toolhop.conversation.assembly import is_whole
 from toolhop.conversation.events import Citation, Done
 from toolhop.dialects.assembler import Assembler, all_rounds, frame
 from toolhop.dialects.messages import signature
 from toolhop.dialects.messages.request import Ask
 from toolhop.errors import ApiError, ContextOverflow
-from toolhop.json_data import Json, decode_object
+from toolhop.json_data import Json
 
 _encode = msgspec.json.encode
 _PING = frame("ping", {})
@@ -155,11 +156,7 @@ class MessageRenderer(Assembler):
 
 def _as_object(arguments: str) -> str:
     """`input` must be an object. Broken arguments are wrapped: `{}` could pass for valid ones."""
-    try:
-        decode_object(arguments)
-    except (msgspec.DecodeError, RecursionError):
-        return _encode({"INVALID_JSON": arguments}).decode()
-    return arguments
+    return arguments if is_whole(arguments) else _encode({"INVALID_JSON": arguments}).decode()
 
 
 def _citation(citation: Citation) -> Json:

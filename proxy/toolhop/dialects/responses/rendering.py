@@ -48,8 +48,6 @@ class ResponseRenderer(Assembler):
         self._held: list[bytes] = []
 
     def heartbeat(self) -> bytes:
-        if self.body:
-            return b""
         if self._passages:  # A new snapshot would replace what a client has put together.
             self._frames.append(self._delta % (next(self._numbers), b'""'))
         elif self._begun:

@@ -8,7 +8,6 @@ import argparse
 import asyncio
 import os
 import platform
-import signal
 import sys
 from collections.abc import Callable, Collection
 from contextlib import AsyncExitStack
@@ -21,7 +20,7 @@ import uvloop
 from benchmarks import chart, report
 from benchmarks.peers import PEERS
 from benchmarks.plan import TABLES
-from benchmarks.processes import Failure, rig_program
+from benchmarks.processes import Failure, cancel_on_signals, rig_program
 from benchmarks.runner import Runner
 from benchmarks.scenarios import paced_tokens
 from benchmarks.subjects import Rig
@@ -89,9 +88,7 @@ def _method(options: argparse.Namespace, versions: dict[str, str]) -> str:
 
 
 async def _measure(options: argparse.Namespace) -> dict[str, Result]:
-    if task := asyncio.current_task():
-        for number in (signal.SIGTERM, signal.SIGHUP):  # So that the programs are stopped too.
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    cancel_on_signals()
     results = {}
     async with AsyncExitStack() as stack:
         upstream = await stack.enter_async_context(rig_program("upstream"))

@@ -6,7 +6,6 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
 
 import aiohttp
 import msgspec
@@ -14,8 +13,7 @@ from msgspec.json import decode, encode
 
 from benchmarks.processes import Failure
 from benchmarks.rig.script import Script
-
-Json = dict[str, Any]
+from toolhop.json_data import Json
 
 MESSAGE_BYTES = 2000
 SENTENCE = 'A line of an earlier turn, with "quotes", a café and a line break.\n'

@@ -9,10 +9,11 @@ from functools import partial
 import msgspec
 from msgspec.json import decode, encode
 
-from benchmarks.client import DIALECTS, Ask, Client, Json, answer
+from benchmarks.client import DIALECTS, Ask, Client, answer
 from benchmarks.processes import Failure
 from benchmarks.rig.script import TOOL_RESULT, Script
 from benchmarks.scenarios import Bench, Figures, Scenario
+from toolhop.json_data import Json
 
 Use = Callable[[], Awaitable[object]]
 Prepare = Callable[[Client, int], Awaitable[Use]]

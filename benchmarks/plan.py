@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable
 from itertools import cycle
 
 from benchmarks import interfaces, scenarios
-from benchmarks.client import Ask, Json
+from benchmarks.client import Ask
 from benchmarks.interfaces import Prepare, asking, get, measuring, post
 from benchmarks.peers import AIOHTTP, LITELLM, NGINX, PORTKEY
 from benchmarks.rig.script import TOOL_RESULT, Script
 from benchmarks.scenarios import load, paced, serial, start
 from benchmarks.subjects import Toolhop, with_probe
 from benchmarks.table import Column, Row, Table, Target
+from toolhop.json_data import Json
 
 DEFAULT = Toolhop()
 WITH_MCP = Toolhop(mcp=True)

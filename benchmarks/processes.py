@@ -94,6 +94,13 @@ async def rig_program(module: str) -> AsyncIterator[str]:
             yield f"{HOST}:{port}"
 
 
+def cancel_on_signals() -> None:
+    """Let a signal unwind the current task, so that the programs that it started are stopped."""
+    if task := asyncio.current_task():
+        for number in signal.SIGTERM, signal.SIGHUP:
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+
+
 async def _accepts(port: int) -> bool:
     try:
         _, writer = await asyncio.open_connection(HOST, port)

@@ -19,13 +19,14 @@ import aiohttp
 import uvloop
 
 from benchmarks import report
-from benchmarks.client import Ask, Client, Json
+from benchmarks.client import Ask, Client
 from benchmarks.processes import Failure, rig_program
 from benchmarks.subjects import Rig, Toolhop
 from benchmarks.table import Measure, Result, Target
 from toolhop.cli.demo.model import get_model
 from toolhop.cli.demo.program import get_program
 from toolhop.cli.demo.servers import free_port, run_server
+from toolhop.json_data import Json
 
 # llama-server's flags, and the share of the relay's work that toolhop may cause under them.
 SETUPS = {"-np 4": (["-np", "4"], 0.1), "default flags": ([], 1.0)}

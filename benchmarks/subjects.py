@@ -9,10 +9,10 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from benchmarks.client import Json
 from benchmarks.processes import ROOT, Launch, Program, listening
 from toolhop.cli.demo.servers import HOST, free_port
 from toolhop.config import Config
+from toolhop.json_data import Json
 
 DEFAULT_TOOLS = Config.model_fields["tools"].default
 PROBE = str(ROOT / "benchmarks" / "rig" / "probe.py")

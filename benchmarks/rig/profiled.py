@@ -1,4 +1,4 @@
-"""`toolhop serve` under cProfile, from SIGUSR1 until SIGUSR2: `python -m ... FILE`."""
+"""`toolhop serve` under cProfile, from SIGUSR1 until SIGUSR2. The argument names the output."""
 
 import cProfile
 import signal

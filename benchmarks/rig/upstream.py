@@ -13,8 +13,7 @@ from aiohttp import web
 from msgspec.json import decode, encode
 
 from benchmarks.rig.script import TOOL_RESULT, Script
-
-Json = dict[str, Any]
+from toolhop.json_data import Json
 
 BYTES_PER_TOKEN = 3
 HEADERS = {"Keep-Alive": "timeout=5, max=100", "Server": "llama.cpp"}
@@ -150,7 +149,7 @@ async def _stream(response: web.StreamResponse, completion: Completion, request:
     await response.write_eof(b"data: [DONE]\n\n")
 
 
-async def _describe(http: web.Request) -> web.Response:
+async def describe(http: web.Request) -> web.Response:
     return web.json_response(PROPS if http.path == "/props" else MODELS)
 
 
@@ -166,7 +165,7 @@ def main() -> None:
     app.router.add_post("/v1/chat/completions", upstream.complete)
     app.router.add_post("/v1/embeddings", _embed)
     app.router.add_get("/last", upstream.last)
-    app.router.add_get("/{_:props|health|v1/models}", _describe)
+    app.router.add_get("/{_:props|health|v1/models}", describe)
     serve(app)
 
 

@@ -7,7 +7,6 @@ import argparse
 import asyncio
 import resource
 import shutil
-import signal
 import sys
 import time
 from pathlib import Path
@@ -15,7 +14,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks.client import new_session
-from benchmarks.processes import Failure
+from benchmarks.processes import Failure, cancel_on_signals
 from benchmarks.soak import verdict
 from benchmarks.soak.census import Census, Observer
 from benchmarks.soak.clients import Crowd
@@ -50,9 +49,7 @@ def positive(text: str) -> int:
 
 
 async def soak(options: argparse.Namespace) -> list[verdict.Condition]:
-    if task := asyncio.current_task():
-        for number in signal.SIGTERM, signal.SIGHUP:
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+    cancel_on_signals()
     async with running_world(options.streams, options.tools) as world, new_session() as session:
         observer = Observer(world)
         crowd = Crowd(session, f"http://{world.toolhop.address}/v1", world.keys, options.seed)

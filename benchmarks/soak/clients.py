@@ -13,9 +13,10 @@ import aiohttp
 import msgspec
 from msgspec.json import decode
 
-from benchmarks.client import DIALECTS, Dialect, Json, answer
+from benchmarks.client import DIALECTS, Dialect, answer
 from benchmarks.rig.script import Script
 from benchmarks.soak import story
+from toolhop.json_data import Json
 
 TOKENS_PER_SECOND = 1
 HANG_UP_SHARE = 0.1

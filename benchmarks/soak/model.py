@@ -7,8 +7,9 @@ from contextlib import suppress
 from aiohttp import web
 from msgspec.json import decode, encode
 
-from benchmarks.rig.upstream import HEADERS, MODELS, PROPS, Completion, Json, Request, serve
+from benchmarks.rig.upstream import HEADERS, Completion, Request, describe, serve
 from benchmarks.soak import story
+from toolhop.json_data import Json
 
 
 def next_deltas(messages: list[Json], words: list[str]) -> list[Json]:
@@ -55,10 +56,6 @@ async def complete(http: web.Request) -> web.StreamResponse:
             await response.write(completion.chunk(delta))
         await response.write_eof(completion.ending(with_usage=True) + b"data: [DONE]\n\n")
     return response
-
-
-async def describe(http: web.Request) -> web.Response:
-    return web.json_response(PROPS if http.path == "/props" else MODELS)
 
 
 if __name__ == "__main__":

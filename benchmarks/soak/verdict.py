@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 
-from benchmarks.client import Json
 from benchmarks.soak import story
 from benchmarks.soak.census import Census
 from benchmarks.soak.clients import Exchange
+from toolhop.json_data import Json
 
 PEAK_MIB = 300
 STORE_SOCKETS = 16

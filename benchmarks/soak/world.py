@@ -13,11 +13,11 @@ from tempfile import TemporaryDirectory
 
 import msgspec
 
-from benchmarks.client import Json
 from benchmarks.processes import ROOT, Failure, Launch, listening
 from benchmarks.soak import story
 from tests.support.valkey import valkey_program
 from toolhop.cli.demo.servers import HOST
+from toolhop.json_data import Json
 
 UPSTREAMS = 3
 MCP_MODULE = "benchmarks.soak.mcp_server"

@@ -94,7 +94,8 @@ async def test_another_system_text_is_another_request(proxy, upstream, runs):
     assert answer.text == runs()[1][1]
 
 
-async def test_in_one_chat_the_same_request_is_always_a_retry(proxy, upstream, runs):
+async def ask_again_meanwhile(proxy, upstream):
+    """Repeat a request in its chat, after its call has run and before it has an answer."""
     chat, go_on = {"X-Toolhop-Chat": "7"}, asyncio.Event()
     upstream.script(calls("ticket"), says(go_on, "Done."), says("Done."))
     first = asyncio.create_task(proxy.ask(headers=chat))
@@ -102,6 +103,10 @@ async def test_in_one_chat_the_same_request_is_always_a_retry(proxy, upstream, r
     await proxy.ask(headers=chat)
     go_on.set()
     await first
+
+
+async def test_in_one_chat_the_same_request_is_always_a_retry(proxy, upstream, runs):
+    await ask_again_meanwhile(proxy, upstream)
     assert tool_results(upstream.last) == [runs()[0][1]]
 
 
@@ -134,13 +139,7 @@ async def storeless(start, tmp_path):
 
 
 async def test_a_retry_of_a_running_turn_resumes_without_a_store(storeless, upstream, runs):
-    chat, go_on = {"X-Toolhop-Chat": "7"}, asyncio.Event()
-    upstream.script(calls("ticket"), says(go_on, "Done."), says("Done."))
-    first = asyncio.create_task(storeless.ask(headers=chat))
-    await eventually(lambda: len(upstream.requests) == 2)
-    await storeless.ask(headers=chat)
-    go_on.set()
-    await first
+    await ask_again_meanwhile(storeless, upstream)
     assert tool_results(upstream.last) == [runs()[0][1]]
 
 

@@ -3,20 +3,10 @@
 import socket
 
 import pytest
-from aiohttp import web
 
 from tests.support.upstream import ScriptedUpstream, says
 
 FIRST, SECOND = "127.0.0.1", "127.0.0.2"
-
-
-class Twin(ScriptedUpstream):
-    async def start(self):
-        self._runner = web.AppRunner(web.Application(), shutdown_timeout=0.01)
-        self._runner.app.router.add_post("/v1/chat/completions", self._complete)
-        self._runner.app.router.add_get("/{path:.*}", self._page)
-        await self._runner.setup()
-        await web.TCPSite(self._runner, SECOND, self.port).start()
 
 
 @pytest.fixture
@@ -36,7 +26,7 @@ def addresses(monkeypatch):
 async def twin(stack, upstream):
     """A second server on the first one's port, at another address."""
     upstream.always = says("first")
-    server = Twin(always=says("twin"), port=upstream.port)
+    server = ScriptedUpstream(always=says("twin"), host=SECOND, port=upstream.port)
     stack.push_async_callback(server.stop)
     return server
 

@@ -132,13 +132,14 @@ class ScriptedUpstream:
     headers: list = field(default_factory=list)
     faults: list = field(default_factory=list)
     hang_ups: int = 0
+    host: str = "127.0.0.1"
     port: int = 0
     _steps: list = field(default_factory=list)
     _runner: web.AppRunner | None = None
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}/v1"
+        return f"http://{self.host}:{self.port}/v1"
 
     @property
     def last(self):
@@ -154,7 +155,7 @@ class ScriptedUpstream:
         app.router.add_route("*", "/{path:.*}", self._page)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.01)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
+        await web.TCPSite(self._runner, self.host, self.port).start()
         self.port = self._runner.addresses[0][1]
 
     async def stop(self):

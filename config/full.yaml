@@ -89,6 +89,7 @@ pinned: [clock]                 # example; stay in the prompt when the rest are 
 
 origins: ["https://chat.example"]   # example; web pages that may call toolhop
 hosts: [toolhop.lan]            # example; Host names accepted without keys, beside loopback
+public_url: https://tools.example   # example; where browsers reach toolhop, for its links
 
 preamble: auto                  # auto | show | hide: streamed text that may precede a tool call
 warm_up: true                   # have an idle llama-server read the tools before a chat needs them

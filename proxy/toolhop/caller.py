@@ -31,6 +31,17 @@ class Rights(Struct, frozen=True, eq=False):
 _UNSTATED = Rights()
 
 
+class Person(Struct, frozen=True):
+    """Someone whose identity has been checked. The id and who vouches for it go together."""
+
+    id: str
+    vouched_by: str
+    """`key` for a key's own holder, `key:NAME` for a key that forwards users, or `oidc`."""
+    name: str = ""
+    email: str = ""
+    """Empty unless it is verified."""
+
+
 class Caller(Struct, frozen=True):
     """Who is asking. A field is empty where the request does not say."""
 
@@ -44,6 +55,10 @@ class Caller(Struct, frozen=True):
     """A digest of the bearer token, which tells callers apart without revealing it."""
     rights: Rights = _UNSTATED
     """For toolhop's own use. The `Caller` that a tool gets does not hold them."""
+    verified: Person | None = None
+    """The person, if their identity has been checked. Only this can grant anything."""
+    groups: tuple[str, ...] = ()
+    """The config's groups that the caller is in."""
 
     @property
     def account(self) -> tuple[str, str]:

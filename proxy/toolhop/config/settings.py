@@ -306,6 +306,9 @@ class Config(Section):
     """Web pages that may call toolhop."""
     hosts: ListOf[HostName] = ()
     """Exact host names accepted without keys, beside loopback and `host.docker.internal`."""
+    public_url: Url | None = None
+    """The address at which browsers reach toolhop, for its links. Left out, it is the address
+    that the request came to."""
     store: StoreLocation = Field(
         default_factory=lambda: str(platformdirs.user_state_path("toolhop") / "toolhop.db"),
         repr=False,

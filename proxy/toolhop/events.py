@@ -73,6 +73,8 @@ class CallStarted(Struct, frozen=True, kw_only=True):
     """The arguments as text, if they came so. Text that could not be read is found only here."""
     caller: Caller
     entry_point: EntryPoint
+    private: bool = False
+    """The tool acts in the account of whoever calls it, so its result is for them alone."""
 
 
 class CallFinished(Struct, frozen=True):

@@ -82,6 +82,25 @@ keys:                           # example; with any key, every request needs one
     admin: true                 # sees everyone's activity and the metrics
     settings:                   # laid over `settings` for this key's calls
       notes: {folder: ~/notes/alice}
+  webui:
+    key: ${WEBUI_KEY}
+    forwards_users: true        # believe this client when it names the person
+    user_token_secret: ${WEBUI_JWT_SECRET}   # then only by Open WebUI's signed token
+
+oidc:                           # example; this provider's tokens work in place of a key
+  issuer: https://login.example
+  audience: toolhop
+  groups_claim: groups          # the claim that lists a person's groups
+
+groups:                         # example; a tool that any group lists is for its members only
+  writers:
+    members: ["key:alice", "webui:ann@example.org"]
+    tools: [add_note]
+    settings:                   # laid over `settings` for the members' calls
+      notes: {folder: ~/notes/writers}
+    rate: 30/minute             # each limit holds for each member
+    concurrent: 2
+    daily_tokens: 500000
 
 confirm: [git_reset]            # example; run only after the user's yes
 unattended: [add_note]          # example; need no yes on /mcp and /tools, where nobody can be asked

@@ -1,19 +1,26 @@
 """Who a request is from. `auth.access` works this out once, and nothing changes it afterwards."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from toolhop.patterns import Patterns, Reserved
+
 if TYPE_CHECKING:
     from toolhop.config import KeyConfig
+
+OIDC = "oidc"
+"""Stands where a key's name would, for people who come with the identity provider's token."""
 
 
 class Rights(Struct, frozen=True, eq=False):
     """What a caller may use, and the credentials that are used on their behalf."""
 
-    tools: tuple[tuple[str, ...] | None, ...] = ()
+    tools: tuple[Patterns | Reserved, ...] = ()
     """Lists of names and globs. A tool must match every list that is not None."""
     models: tuple[str, ...] | None = None
     admin: bool = False
@@ -23,6 +30,8 @@ class Rights(Struct, frozen=True, eq=False):
     """The key's own settings for each tool source."""
     upstream_authorization: str | None = None
     """The client's `Authorization` header, where it is meant for the model server."""
+
+    forwards_users: bool = False
 
     def __repr__(self) -> str:
         return "Rights(…)"  # The fields hold secrets.
@@ -40,6 +49,16 @@ class Person(Struct, frozen=True):
     name: str = ""
     email: str = ""
     """Empty unless it is verified."""
+    issuer: str = ""
+    """The identity provider's address. Another provider may give the same id to someone else."""
+    groups: tuple[str, ...] = ()
+    """The groups that the identity provider names, whether or not the config has them."""
+
+    @property
+    def store_key(self) -> str:
+        """Stands for this person in the store. A new secret, token, name or e-mail keeps it."""
+        identity = msgspec.json.encode([self.vouched_by, self.issuer, self.id])
+        return hashlib.sha256(identity).hexdigest()[:32]
 
 
 class Caller(Struct, frozen=True):
@@ -61,20 +80,38 @@ class Caller(Struct, frozen=True):
     """The config's groups that the caller is in."""
 
     @property
+    def forwarded(self) -> Person | None:
+        """The verified person, if they are one of many behind a key or the identity provider."""
+        person = self.verified
+        return person if person and person.vouched_by != "key" else None
+
+    @property
     def account(self) -> tuple[str, str]:
-        """The key's name or, without keys, the token. A key stays the same with a new secret."""
+        """Who has limits and a fair share of their own: a forwarded person, a key or a token."""
+        if person := self.forwarded:
+            return self.key, person.id
         return self.key, "" if self.key else self.credential
 
     @property
     def person(self) -> tuple[str, str, str]:
-        """Whose stored data this caller may read. Keys in the store are made from it."""
-        return *self.account, self.user
+        """Whose stored data this caller may read. Keys in the store are made from it.
+
+        Turning on `forwards_users` does not change it, so people keep their memory.
+        """
+        if not (person := self.forwarded):
+            return *self.account, self.user
+        # Otherwise the person "a/b" would be the person "a" with "b" as the body's user.
+        scope = person.store_key if person.issuer or "/" in person.id else ""
+        return self.key, scope, self.user
 
     def with_user(self, user: str) -> "Caller":
         """Add the person that a request's body names to the one that its headers name."""
         if not user or user == self.user:
             return self
-        return replace(self, user=f"{self.user}/{user}" if self.user else user)
+        # Behind a key that forwards users, a body alone must not name one of them.
+        if self.user or self.rights.forwards_users:
+            user = f"{self.user}/{user}"
+        return replace(self, user=user, verified=self.forwarded)
 
     def without_rights(self) -> "Caller":
         return replace(self, rights=_UNSTATED)

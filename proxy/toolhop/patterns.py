@@ -3,6 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 Patterns = tuple[str, ...] | None
@@ -13,9 +14,19 @@ class ExactName(str):
     """A name that a list must spell out, as no glob matches it."""
 
 
-def matches(patterns: Patterns, *names: str) -> bool:
+@dataclass(frozen=True, slots=True)
+class Reserved:
+    """Matches everything, except what `reserved` matches and `granted` does not."""
+
+    reserved: tuple[str, ...]
+    granted: tuple[str, ...]
+
+
+def matches(patterns: Patterns | Reserved, *names: str) -> bool:
     if patterns is None:
         return True
+    if isinstance(patterns, Reserved):
+        return matches(patterns.granted, *names) or not matches(patterns.reserved, *names)
     match = _compile(patterns)
     return any(name in patterns if type(name) is ExactName else match(name) for name in names)
 

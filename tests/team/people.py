@@ -6,6 +6,12 @@ from tests.support.client import eventually
 
 ANN = {"Authorization": "Bearer ann-secret"}
 BOB = {"Authorization": "Bearer bob-secret"}
+WEBUI = {"Authorization": "Bearer webui-secret"}
+TEAM = {
+    "ann": {"key": "ann-secret", "admin": True},
+    "bob": {"key": "bob-secret"},
+    "webui": {"key": "webui-secret", "forwards_users": True, "admin": True},
+}
 DOORS = [
     "/v1/chat/completions",
     "/v1/responses",
@@ -49,3 +55,8 @@ async def metric(proxy, name, headers=None, **labels):
     families = text_string_to_metric_families(await get(proxy, "/metrics", headers))
     samples = (sample for family in families for sample in family.samples)
     return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+def named(person):
+    """What Open WebUI sends on behalf of a person."""
+    return WEBUI | {"X-OpenWebUI-User-Id": person}

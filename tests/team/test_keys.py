@@ -20,9 +20,11 @@ async def test_every_door_refuses_a_wrong_key(start):
 
 async def test_me_tells_who_is_asking(start):
     locked, keyless = await start(keys=keys()), await start()
-    assert await get(locked, "/me", BOB) == {"key": "bob", "admin": False, "keys_required": True}
+    me = await get(locked, "/me", BOB)
+    assert (me["key"], me["admin"], me["keys_required"]) == ("bob", False, True)
     assert (await get(locked, "/me", ANN))["admin"]
-    assert await get(keyless, "/me") == {"key": "", "admin": True, "keys_required": False}
+    owner = {"key": "", "admin": True, "keys_required": False, "person": None, "groups": []}
+    assert await get(keyless, "/me") == owner
 
 
 async def test_an_added_key_works_at_once_on_its_terms(proxy, add_key, toolhop, upstream, tmp_path):

@@ -1,25 +1,23 @@
 """Who may come in. Without keys: programs on this machine, and no web page but the listed ones."""
 
 import ipaddress
-from collections.abc import Mapping
 from typing import NoReturn
 
+from toolhop.auth.groups import Groups
 from toolhop.auth.keyring import Keyring
 from toolhop.auth.keys import digest
 from toolhop.auth.limits import is_limited
-from toolhop.caller import Caller, Rights
+from toolhop.auth.people import Headers, NamedPeople, first_header
+from toolhop.caller import Caller, Person, Rights
 from toolhop.config import Config, KeyConfig
 from toolhop.errors import ApiError, BadRequest, SetupError, StoreUnavailable
 from toolhop.patterns import Patterns
 from toolhop.telemetry.redaction import KEY_PREFIX
 
 LOCAL_NAMES = ("localhost", "host.docker.internal")
-USER_HEADERS = ("X-Toolhop-User", "X-OpenWebUI-User-Id", "X-LibreChat-User-Id", "X-User-Id")
 CHAT_HEADERS = ("X-Toolhop-Chat", "X-OpenWebUI-Chat-Id", "X-Conversation-Id", "X-Chat-Id")
 MOST_NARROWED = 256
 MOST_WILDCARDS = 32
-
-Headers = Mapping[str, str]
 
 
 class Access:
@@ -33,6 +31,8 @@ class Access:
         self._origins = frozenset(config.origins)
         self._hosts = {*LOCAL_NAMES, "127.0.0.1", *(_host_name(host) for host in config.hosts)}
         self._keys = {digest(key.key): (name, key) for name, key in config.keys.items()}
+        self._people = NamedPeople()
+        self._groups: tuple[object, Groups] | None = None
         self._open = open_access
         self._local = _is_loopback(config.host)
         self._exposed = not (open_access or self._local)
@@ -103,13 +103,34 @@ class Access:
         else:
             self.check_site(headers)
         narrowed = _narrowing(headers.get("X-Toolhop-Tools"))
+        person = None
+        if key and key.forwards_users:
+            person = self._people.forwarded(headers, name, key)
+            user = person.id if person else ""
+        elif not (user := self._people.claimed(headers)) and key:
+            person = Person(name, "key")
+        groups = self.groups.of(name, person)
+        reserved = self.groups.tools(groups)
         if key:
             limits = key if is_limited(key) else None
-            rights = Rights((key.tools, narrowed), key.models, key.admin, limits, key.settings)
+            admin = key.admin and not (key.forwards_users and person)
+            tools = key.tools, narrowed, reserved
+            rights = Rights(
+                tools, key.models, admin, limits, key.settings, None, key.forwards_users
+            )
         else:  # Without keys, whoever can connect is the owner.
-            rights = Rights((None, narrowed), admin=True, upstream_authorization=authorization)
-        user, chat = _first(headers, USER_HEADERS), _first(headers, CHAT_HEADERS)
-        return Caller(name, user, chat, credential, rights)
+            tools = None, narrowed, reserved
+            rights = Rights(tools, admin=True, upstream_authorization=authorization)
+        chat = first_header(headers, CHAT_HEADERS)
+        return Caller(name, user, chat, credential, rights, person, groups)
+
+    @property
+    def groups(self) -> Groups:
+        """Stored keys can be members, so the groups are worked out again when those change."""
+        if self._groups is None or self._groups[0] is not self._keyring.keys:
+            stored = self._keyring.keys
+            self._groups = stored, Groups(self._config, dict(stored.values()))
+        return self._groups[1]
 
     async def allowed_tools(self, caller: Caller) -> Patterns:
         """The `tools` of the key of a caller who came in earlier. A revoked key allows none."""
@@ -130,14 +151,6 @@ class Access:
             raise StoreUnavailable
         message = "Send a valid toolhop key, as in `Authorization: Bearer KEY`."
         raise ApiError(401, message, code="invalid_api_key", headers={"WWW-Authenticate": "Bearer"})
-
-
-def _first(headers: Headers, names: tuple[str, ...]) -> str:
-    for name in names:
-        if value := headers.get(name):
-            # Not replaced, or names that differ only in bytes that are not UTF-8 would be one.
-            return value.encode(errors="backslashreplace").decode()
-    return ""
 
 
 def _narrowing(header: str | None) -> tuple[str, ...] | None:

@@ -20,7 +20,7 @@ from toolhop.catalog.toolset import Toolset, estimate_tokens
 from toolhop.config import Config
 from toolhop.config.document import Problem
 from toolhop.errors import BadSettings, SetupError
-from toolhop.patterns import Patterns, matches
+from toolhop.patterns import Patterns, Reserved, matches
 from toolhop.spelling import did_you_mean
 from toolhop.telemetry.logs import log
 
@@ -28,8 +28,8 @@ Place = tuple[str | int, ...]
 
 
 class Selection(NamedTuple):
-    lists: tuple[Patterns, ...] = ()
-    """A tool must match each: the model's, the key's and the request's own."""
+    lists: tuple[Patterns | Reserved, ...] = ()
+    """A tool must match each: the model's, the key's, the groups' and the request's own."""
     shadowed: frozenset[str] = frozenset()
     """Names that the client's own tools have taken."""
     helpers: tuple[Tool, ...] = ()
@@ -193,6 +193,7 @@ class Catalog:
             ("pinned",): config.pinned,
             **{("models", name, "tools"): model.tools for name, model in config.models.items()},
             **{("keys", name, "tools"): key.tools for name, key in config.keys.items()},
+            **{("groups", name, "tools"): group.tools for name, group in config.groups.items()},
         }
         for place, patterns in lists.items():
             for position, pattern in enumerate(patterns or ()):
@@ -203,13 +204,17 @@ class Catalog:
                 yield ("overrides", key), problem
 
     def _unused_credentials(self) -> Iterator[tuple[Place, str]]:
-        """Find a key's settings with a mistyped name, where the shared ones would be used."""
+        """Find own settings with a mistyped name, where the shared ones would be used."""
         config = self._config
         remote = {*config.mcp_servers, *config.openapi}
         sources = sorted({*(source.name for source in self.sources), *remote})
-        for name, key in config.keys.items():
-            for source, settings in key.settings.items():
-                place = "keys", name, "settings", source
+        owners = {
+            **{("keys", name): key.settings for name, key in config.keys.items()},
+            **{("groups", name): group.settings for name, group in config.groups.items()},
+        }
+        for owner, own in owners.items():
+            for source, settings in own.items():
+                place = *owner, "settings", source
                 if source not in sources:
                     yield place, f"no source has this name. {did_you_mean(source, sources)}".strip()
                 elif source in remote:

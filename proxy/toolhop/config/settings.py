@@ -220,6 +220,42 @@ class KeyConfig(Section):
     """May see everyone's activity and the metrics."""
     settings: dict[str, Json] = Field(default={}, repr=False)
     """This key's own settings per source. For MCP and OpenAPI sources: `headers` or `env`."""
+    forwards_users: bool = False
+    """Believe this client when its headers name the person. Limits then hold for each person."""
+    user_token_secret: str = Field(default="", repr=False)
+    """Open WebUI's `FORWARD_USER_INFO_HEADER_JWT_SECRET`. With it, only a token that is signed
+    with it can name a person."""
+
+    @model_validator(mode="after")
+    def _secret_needs_forwarding(self) -> Self:
+        if self.user_token_secret and not self.forwards_users:
+            raise ValueError("`user_token_secret` needs `forwards_users: true`.")
+        return self
+
+
+class GroupConfig(Section):
+    members: Names = ()
+    """Key names, or people's ids or e-mail addresses. Where a name could be several people, write
+    `key:NAME`, `oidc:ID`, or a forwarding key's name, a colon and the id."""
+    tools: Names = ()
+    """Tool names, source names or globs. A tool that any group lists is for those groups only."""
+    settings: dict[str, Json] = Field(default={}, repr=False)
+    """The members' settings per source. For MCP and OpenAPI sources: `headers` or `env`."""
+    rate: Rate | None = None
+    """Each member's requests per second, minute, hour or day, such as `60/minute`."""
+    concurrent: Count | None = None
+    """Each member's requests in progress at once."""
+    daily_tokens: Count | None = None
+    """Each member's prompt and completion tokens per UTC day."""
+
+
+class OidcConfig(Section):
+    issuer: Url
+    """The identity provider, exactly as its tokens name it in `iss`."""
+    audience: Names = Field(min_length=1)
+    """What a token's `aud` must hold, or several values of which it must hold one."""
+    groups_claim: str = "groups"
+    """The claim that lists a person's groups. Dots lead into it, as in `realm_access.roles`."""
 
 
 class Limits(Section):
@@ -296,6 +332,10 @@ class Config(Section):
     """Model names with tools and system text of their own. Any other name gets every tool."""
     keys: dict[str, KeyConfig] = {}
     """Keys by name. With any key, here or from `toolhop keys add`, requests need one."""
+    oidc: OidcConfig | None = None
+    """An identity provider whose tokens work in place of a key. With it, requests need either."""
+    groups: dict[str, GroupConfig] = {}
+    """Groups of people by name, with tools, settings and limits of their own."""
     confirm: Names = ()
     """Tools that run only after the user's yes."""
     unattended: Names = ()

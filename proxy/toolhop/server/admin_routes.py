@@ -27,8 +27,17 @@ class _CallFilter(audit.AuditFilter, frozen=True):
 
 
 async def me(context: RequestContext) -> web.Response:
-    key, admin = context.caller.key, context.caller.rights.admin
-    return context.json({"key": key, "admin": admin, "keys_required": bool(key)})
+    caller, person = context.caller, context.caller.verified
+    fields = "id", "vouched_by", "name", "email"
+    return context.json(
+        {
+            "key": caller.key,
+            "admin": caller.rights.admin,
+            "keys_required": bool(caller.key),
+            "person": person and {name: getattr(person, name) for name in fields},
+            "groups": caller.groups,
+        }
+    )
 
 
 async def metrics(context: RequestContext) -> web.Response:

@@ -14,7 +14,7 @@ from mcp import types
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 
 from toolhop.app import AppVersions
-from toolhop.auth.access import Headers
+from toolhop.auth.people import Headers
 from toolhop.errors import ApiError
 from toolhop.server.answers import STREAM_HEADERS
 from toolhop.server.context import RequestContext

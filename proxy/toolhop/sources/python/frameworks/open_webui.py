@@ -201,7 +201,8 @@ def _value(parameter: inspect.Parameter, toolkit: _Toolkit, context: Context) ->
 def _user(caller: Caller) -> Json:
     """Tools file data under the id. It names the key too, as a client can claim any person."""
     id = ":".join(filter(None, (caller.key, caller.user))) or "anonymous"
-    return {"id": id, "name": caller.user or id, "email": "", "role": "user"}
+    name, email = (caller.verified.name, caller.verified.email) if caller.verified else ("", "")
+    return {"id": id, "name": name or caller.user or id, "email": email, "role": "user"}
 
 
 async def _accept_event(event: object) -> None:

@@ -76,6 +76,9 @@ class Context(Protocol):
     def tools(self) -> Mapping[str, Sequence[str]]:
         """The tools that `call` can run, each with its parameters' names in order."""
 
+    def progress(self, text: str) -> None:
+        """Tell the user what the tool is doing. It returns at once, and works on any thread."""
+
     async def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         """Run another of the caller's tools. Any failure or refusal is a `ToolError`."""
 

@@ -77,6 +77,13 @@ class CallStarted(Struct, frozen=True, kw_only=True):
     """The tool acts in the account of whoever calls it, so its result is for them alone."""
 
 
+class CallProgress(Struct, frozen=True):
+    """A running tool, or one that it called, says what it is doing. The text is one masked line."""
+
+    call: CallStarted
+    text: str
+
+
 class CallFinished(Struct, frozen=True):
     call: CallStarted
     status: Status
@@ -135,6 +142,7 @@ Event = (
     | RoundFinished
     | RoundFailed
     | CallEvent
+    | CallProgress
     | ConfirmationAsked
     | ClientCall
     | Done

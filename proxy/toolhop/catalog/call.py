@@ -11,7 +11,7 @@ from toolhop.api import ToolResult
 from toolhop.caller import Caller
 from toolhop.catalog.tool import Tool, Uses
 from toolhop.catalog.toolset import Toolset
-from toolhop.events import CallEvent, CallStarted, EntryPoint, Status
+from toolhop.events import CallEvent, CallProgress, CallStarted, EntryPoint, Status
 from toolhop.json_data import Json
 
 
@@ -57,6 +57,9 @@ class Supervisor:
 
     def notify(self, event: CallEvent) -> None:
         """Receive the event for a call's start or end."""
+
+    def progress(self, event: CallProgress) -> None:
+        """Receive what a running tool reports, even if nobody is waiting for it any more."""
 
 
 @dataclass(slots=True)

@@ -10,6 +10,9 @@ from toolhop.api import Source, ToolError, ToolResult
 from toolhop.caller import Caller
 from toolhop.catalog.call import Call
 from toolhop.catalog.helpers import HELPER_SOURCE
+from toolhop.catalog.progress import ProgressThrottle
+from toolhop.catalog.results import one_line
+from toolhop.events import CallProgress
 
 if TYPE_CHECKING:
     import httpx
@@ -26,6 +29,7 @@ class CallContext:
         self.seconds = runner.seconds_for(call)
         self.uses: set[tuple[str, str]] = set()
         self.sources: list[Source] = []
+        self.reports = ProgressThrottle(self._show_progress)
         self._runner = runner
         self._call = call
         self._calls_made = 0
@@ -55,6 +59,13 @@ class CallContext:
         while parent := calls[-1].parent:
             calls.append(parent)
         return [call.name for call in calls]
+
+    def progress(self, text: str) -> None:
+        self.reports.report(text)
+
+    def _show_progress(self, text: str) -> None:
+        if (started := self._call.root.started) and (line := one_line(text)):
+            self._call.supervisor.progress(CallProgress(started, line))
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         return (await self._run(name, arguments)).text

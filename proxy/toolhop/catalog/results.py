@@ -19,6 +19,7 @@ from toolhop.telemetry.masking import MASK, mask, mask_start
 MAX_RESULT_CHARACTERS = 4_000_000
 OUTCOME_UNKNOWN = "Outcome unknown: it may have taken effect."
 MAX_ERROR_CHARACTERS = 2000
+MAX_LINE_CHARACTERS = 200
 SEARCHED_ERROR_CHARACTERS = 100_000
 MAX_TRACEBACK_CHARACTERS = 16_000
 MASK_REFUSED = (
@@ -105,6 +106,14 @@ def _masked_image(image: Image) -> Image:
         text = base64.b64decode(data).decode(errors="surrogateescape")
         data = base64.b64encode(mask(text).encode(errors="surrogateescape")).decode()
     return Image(mask(image.media_type), data)
+
+
+def one_line(text: str) -> str:
+    """Make a short, masked line of a tool's text, without control characters."""
+    start = repair_text(mask_start(unescape_json(text), MAX_LINE_CHARACTERS + 1))
+    letters = (each if each.isprintable() else " " for each in start[:MAX_LINE_CHARACTERS])
+    line = " ".join("".join(letters).split())
+    return f"{line}…" if len(start) > MAX_LINE_CHARACTERS else line
 
 
 def explained(call: Call, error: Exception) -> Outcome:

@@ -173,6 +173,7 @@ class Runner:
             await asyncio.wait([task], timeout=None if tool.enforces_timeout else seconds)
         finally:
             task.cancel()
+            context.reports.close()
         try:
             if not task.done():
                 raise timed_out(tool.name, seconds)

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Sequence
 
 from toolhop.catalog.call import Call, Outcome, Supervisor
 from toolhop.catalog.tool import ConfirmationNeeded, Refused
-from toolhop.events import NOT_RUN, AnswerStarted, CallEvent, CallStarted
+from toolhop.events import NOT_RUN, AnswerStarted, CallEvent, CallProgress, CallStarted
 from toolhop.history.messages import as_json
 from toolhop.history.prompt import Prompt
 from toolhop.history.records import CallRecord, CallState, Round, calls_in, size_of
@@ -129,6 +129,9 @@ class CallRunner(Supervisor):
         call = event if isinstance(event, CallStarted) else event.call
         if call.entry_point == "chat":
             self._output.queue(event)
+
+    def progress(self, event: CallProgress) -> None:
+        self._output.send_soon(event)
 
     def _must_keep_order(self) -> bool:
         """Whether calls run one after another, and an earlier one waits for the user's yes."""

@@ -72,8 +72,11 @@ async def run_turn(
             if theirs:
                 return await end.with_answer(held, theirs, mixed=True)
     except BaseException:
+        output.close()
         await memory.broke_off(output.text, calls.unfinished)
         raise
+    finally:
+        output.close()
 
 
 def _must_answer(rounds: Sequence[Round], most: int) -> bool:

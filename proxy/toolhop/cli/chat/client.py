@@ -13,7 +13,7 @@ from toolhop.errors import SetupError, UpstreamError
 from toolhop.json_data import Json
 from toolhop.upstream.sse import EventDecoder
 
-Kind = Literal["analysis", "tool call", "tool response", "final", "notice"]
+Kind = Literal["analysis", "tool call", "progress", "tool response", "final", "notice"]
 Fragment = tuple[Kind, str]
 """Some text of a streamed reply, and the section that it is shown under."""
 
@@ -110,6 +110,8 @@ def _fragments(chunk: Json) -> Iterator[Fragment]:
     match chunk.get("toolhop"):
         case {"type": "tool_started", "name": name, "arguments": arguments}:
             yield "tool call", f"{name}({arguments})"
+        case {"type": "tool_progress", "name": name, "text": text}:
+            yield "progress", f"{name}: {text}\n"
         case {"type": "tool_finished", "name": name, "result": result, "outcome": outcome}:
             label = name if outcome == "ok" else f"{name} ({outcome})"
             yield "tool response", f"{label}: {result}"

@@ -8,8 +8,14 @@ import typer
 from toolhop.cli.chat.client import Fragment, Kind
 from toolhop.cli.output import printable
 
-COLOURS = {"analysis": "blue", "tool call": "yellow", "tool response": "magenta", "final": "green"}
-STREAMED = ("analysis", "final")
+COLOURS = {
+    "analysis": "blue",
+    "tool call": "yellow",
+    "progress": "cyan",
+    "tool response": "magenta",
+    "final": "green",
+}
+STREAMED = ("analysis", "progress", "final")
 
 
 def show_notice(text: str) -> None:

@@ -10,6 +10,7 @@ from toolhop.errors import ApiError
 from toolhop.events import (
     AnswerStarted,
     CallFinished,
+    CallProgress,
     CallStarted,
     ClientCall,
     ConfirmationAsked,
@@ -54,6 +55,8 @@ class ChatRenderer:
         self._shows_events = shows_events
         self._opening = b""
         self._calls = 0
+        self._reporting: set[str] = set()
+        """The ids of the running calls that have reported progress."""
         self._is_old = not request.has_call_ids
         """The request had `functions`, so its one call goes back as `function_call`."""
 
@@ -75,8 +78,16 @@ class ChatRenderer:
                 self._calls += 1
             elif type(event) is Progress:
                 frames.append(self._delta({}, event.extras))
-            elif self._shows_events and (step := _hidden_step(event)):
-                frames.append(self._delta({}, Extras(top={"toolhop": step})))
+            elif self._shows_events:
+                if step := _hidden_step(event):
+                    frames.append(self._delta({}, Extras(top={"toolhop": step})))
+            elif type(event) is CallProgress:
+                self._reporting.add(event.call.id)
+                frames.append(self._status(event.text))
+            elif type(event) is CallFinished and event.call.id in self._reporting:
+                self._reporting.remove(event.call.id)
+                ending = "finished" if event.status in ("ok", "cached") else "failed"
+                frames.append(self._status(f"{event.call.name} {ending}"))
         return b"".join(frames)
 
     def heartbeat(self) -> bytes:
@@ -142,6 +153,11 @@ class ChatRenderer:
         choice = {**extras.choice, **choice, "delta": {**extras.delta, **delta}}
         return self._chunk([choice], extras.top)
 
+    def _status(self, text: str) -> bytes:
+        """A status line for Open WebUI. It does not name itself, so every client gets this."""
+        data = {"description": text, "done": not self._reporting}
+        return self._delta({}, Extras(top={"event": {"type": "status", "data": data}}))
+
     def _chunk(self, choices: list[Json], fields: Json) -> bytes:
         return b"data: %b\n\n" % _encode({**self._head, "choices": choices, **fields})
 
@@ -166,8 +182,11 @@ def _hidden_step(event: Event) -> Json | None:
             return {"type": "round_finished", "usage": reply.usage, "seconds": seconds}
         case CallStarted(id=id, name=name, written=text):
             return {"type": "tool_started", "id": id, "name": name, "arguments": text or "{}"}
+        case CallProgress(call, text):
+            return {"type": "tool_progress", "id": call.id, "name": call.name, "text": text}
         case CallFinished(call, status, result, seconds):
-            ending = {"result": start_of(result), "outcome": status, "seconds": seconds}
+            ending: Json = {"result": start_of(result), "outcome": status, "seconds": seconds}
+            ending |= {"sources": result.sources} if result.sources else {}
             return {"type": "tool_finished", "id": call.id, "name": call.name, **ending}
         case ConfirmationAsked(id, name, arguments):
             return {"type": "confirmation_asked", "id": id, "name": name, "arguments": arguments}

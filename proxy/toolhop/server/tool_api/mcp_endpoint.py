@@ -6,7 +6,7 @@ a hang-up cancels a read-only call, and no server outlives a reload.
 
 import asyncio
 from collections.abc import MutableMapping
-from typing import Any
+from typing import Any, cast
 
 from aiohttp import web
 from mcp.server import Server
@@ -18,6 +18,7 @@ from toolhop.errors import ApiError
 from toolhop.server.body_size import TOOL_CALL
 from toolhop.server.context import RequestContext
 from toolhop.server.tool_api import mcp_cancelling, mcp_notices
+from toolhop.server.tool_api.mcp_progress import ProgressStream
 from toolhop.server.tool_api.mcp_server import Subscription, make_server
 
 Message = MutableMapping[str, Any]
@@ -25,7 +26,7 @@ Message = MutableMapping[str, Any]
 _CHECKED_BY_MIDDLEWARE = TransportSecuritySettings(enable_dns_rebinding_protection=False)
 
 
-async def serve(context: RequestContext) -> web.Response:
+async def serve(context: RequestContext) -> web.StreamResponse:
     if context.http.method == "GET":
         # A client of the SSE transport begins with a GET, and would wait on this stream for good.
         if MCP_SESSION_ID_HEADER not in context.http.headers:
@@ -35,7 +36,13 @@ async def serve(context: RequestContext) -> web.Response:
     body = await context.body(TOOL_CALL)
     mcp_cancelling.notice(context, body)
     subscriptions: list[Subscription] = []
-    reply = await _exchange(context, body, make_server(context, subscriptions.append))
+    progress = ProgressStream(context)
+    try:
+        reply = await _exchange(context, body, make_server(context, progress, subscriptions.append))
+    finally:
+        progress.stop()
+    if progress.reports:
+        return await progress.end_with(cast(bytes, reply.body))
     return mcp_notices.for_subscription(context, subscriptions[0]) if subscriptions else reply
 
 

@@ -15,6 +15,7 @@ from toolhop.catalog.toolset import Toolset
 from toolhop.json_data import Json
 from toolhop.server.context import RequestContext
 from toolhop.server.tool_api.mcp_cancelling import cancellable
+from toolhop.server.tool_api.mcp_progress import ProgressStream
 from toolhop.server.tool_api.scope import once_per_toolset, own_version, scope_of
 
 
@@ -37,7 +38,9 @@ class _Server(Server[Any]):
         return super().create_initialization_options(NotificationOptions(tools_changed=True))
 
 
-def make_server(context: RequestContext, subscribed: Callable[[Subscription], None]) -> Server[Any]:
+def make_server(
+    context: RequestContext, progress: ProgressStream, subscribed: Callable[[Subscription], None]
+) -> Server[Any]:
     scope = scope_of(context, "mcp")
     tools = scope.toolset.tools
 
@@ -47,8 +50,11 @@ def make_server(context: RequestContext, subscribed: Callable[[Subscription], No
     async def call_tool(
         request: ServerRequestContext[Any], call: types.CallToolRequestParams
     ) -> types.CallToolResult:
+        progress.token = (request.meta or {}).get("progress_token")
         with cancellable(context, request.request_id):
-            ours = context.upload.keep_for(Call(scope, call.name, call.arguments or {}))
+            ours = context.upload.keep_for(
+                Call(scope, call.name, call.arguments or {}, supervisor=progress)
+            )
             outcome = await context.app.runner.run(ours)
         if call.name not in tools:
             raise MCPError(types.INVALID_PARAMS, outcome.result.text.removeprefix("Error: "))

@@ -9,6 +9,7 @@ from mcp import Client, ConnectionClosedError, MCPError, types
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
+from toolhop.catalog.progress import StepsCallback
 from toolhop.json_data import Json
 from toolhop.sources.mcp.http import StatusError
 from toolhop.sources.mcp.results import normalize_result
@@ -19,6 +20,8 @@ CLOSED = "the connection closed"
 
 _page_as_sent: ContextVar[list[Json]] = ContextVar("page_as_sent")
 """The tools in the current task's latest `tools/list` reply, before the SDK validated it."""
+on_progress: ContextVar[StepsCallback | None] = ContextVar("on_progress", default=None)
+"""Takes the progress notifications for the current task's call."""
 
 
 class InputNeeded(Exception):
@@ -96,10 +99,13 @@ def _names(tools: list[Json]) -> set[str]:
 
 
 async def call_tool(client: Client, params: types.CallToolRequestParams) -> types.CallToolResult:
+    progress = on_progress.get()
     if params.task is None:
-        return await client.call_tool(params.name, params.arguments)
+        return await client.call_tool(params.name, params.arguments, progress_callback=progress)
     # `Client.call_tool` cannot start a task, and some tools run only as one.
-    result = await client.session.send_request(types.CallToolRequest(params=params), _ResultOrTask)
+    result = await client.session.send_request(
+        types.CallToolRequest(params=params), _ResultOrTask, progress_callback=progress
+    )
     if result.task is None:
         return result
     try:

@@ -13,6 +13,7 @@ from mcp import types
 from toolhop.api import Context, ToolResult
 from toolhop.catalog.context import CallContext
 from toolhop.catalog.names import tool_names
+from toolhop.catalog.progress import steps_to
 from toolhop.catalog.schemas import UnusableSchema, soften
 from toolhop.catalog.tool import Tool
 from toolhop.catalog.validation import validator
@@ -21,6 +22,7 @@ from toolhop.json_data import Json
 from toolhop.sources.mcp.clients import PersonalClients, ReconnectingClient
 from toolhop.sources.mcp.connection import Server
 from toolhop.sources.mcp.listing import Entry, read_listing
+from toolhop.sources.mcp.protocol import on_progress
 from toolhop.sources.mcp.results import read_result
 from toolhop.telemetry.logs import log
 from toolhop.telemetry.masking import mask
@@ -122,6 +124,7 @@ class McpSource:
         settings = context.settings
         personal = settings.get("headers") or settings.get("env")
         client = self._personal.get(settings) if personal else self._shared
+        on_progress.set(steps_to(context.progress))  # Each call runs in a task of its own.
         task = types.TaskMetadata() if entry.needs_task else None
         params = types.CallToolRequestParams(name=entry.name, arguments=arguments, task=task)
         return read_result(await client.call(params, cast(CallContext, context).seconds))

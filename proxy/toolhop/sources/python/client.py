@@ -26,6 +26,7 @@ from toolhop.sources.python.messages import (
     MessageTooLarge,
     Release,
     Reply,
+    Report,
     Run,
     Started,
     Unanswered,
@@ -194,7 +195,7 @@ class WorkerClient:
         self._requests[message.id] = request
         return request
 
-    def _receive(self, message: Started | Reply | InnerCall | Cancel | Release) -> None:
+    def _receive(self, message: Started | Reply | Report | InnerCall | Cancel | Release) -> None:
         match message:
             case Reply():
                 self._end(message)
@@ -202,6 +203,8 @@ class WorkerClient:
                 request.state = "started" if request.state == "sent" else request.state
                 request.timer.cancel()
                 request.timer = self._loop.call_later(request.context.seconds, self._overrun, id)
+            case Report(id, text) if (request := self._requests.get(id)) and request.context:
+                request.context.progress(text)
             case InnerCall():
                 self._start_inner_call(message)
             case Cancel(id) if id in self._inner_calls:

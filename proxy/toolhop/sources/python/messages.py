@@ -69,6 +69,13 @@ class Started(Struct):
     id: int
 
 
+class Report(Struct):
+    """From the worker: the tool of a `Run` reports progress."""
+
+    id: int
+    text: str
+
+
 class InnerCall(Struct):
     """From the worker: the tool of a `Run` calls another."""
 

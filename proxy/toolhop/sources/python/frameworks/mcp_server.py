@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from toolhop.api import MARK, ToolResult
+from toolhop.catalog.progress import steps_to
 from toolhop.catalog.tool import OutcomeUnknown
 from toolhop.errors import SetupError
 from toolhop.json_data import Json
@@ -31,7 +32,8 @@ _closing = asyncio.Event()
 
 class _Client(NamedTuple):
     session: Any
-    call: Callable[[str, Json], Awaitable[Any]]
+    call: Callable[..., Awaitable[Any]]
+    progress_keyword: str = "progress_callback"
 
 
 def find(module: ModuleType) -> dict[str, Any]:
@@ -73,15 +75,22 @@ class McpTool:
     def __init__(self, client: _Client, entry: Json, instructions: str) -> None:
         self._client = client
         self.description = Description(
-            entry["name"], "", {}, is_async=True, mcp_entry=entry, instructions=instructions
+            entry["name"],
+            "",
+            {},
+            is_async=True,
+            takes_context=True,
+            mcp_entry=entry,
+            instructions=instructions,
         )
 
     def validate(self, arguments: Json) -> Json:
         return arguments
 
-    async def invoke(self, values: Json, context: object) -> ToolResult:
+    async def invoke(self, values: Json, context: Any) -> ToolResult:
+        progress = {self._client.progress_keyword: steps_to(context.progress)}
         try:
-            result = await self._client.call(self.description.name, values)
+            result = await self._client.call(self.description.name, values, **progress)
         except Exception as error:
             raise OutcomeUnknown(f"Its MCP server failed: {error}") from error
         return ToolResult("", json=json.dumps(_as_sent(result)))
@@ -117,7 +126,7 @@ async def _connect(server: Any) -> AsyncIterator[_Client]:
         # The client of version 2 would end the lifespan by cancelling it.
         lifespan = getattr(server, "_lifespan_manager", nullcontext)
         async with lifespan(), import_module("fastmcp").Client(server) as client:
-            yield _Client(client, client.call_tool_mcp)
+            yield _Client(client, client.call_tool_mcp, "progress_handler")
     elif hasattr(sdk := import_module("mcp"), "Client"):
         async with sdk.Client(server) as client:
             yield _Client(client, client.call_tool)

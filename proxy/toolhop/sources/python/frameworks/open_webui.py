@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from functools import wraps
+from functools import partial, wraps
 from types import ModuleType
 from typing import Any
 
@@ -21,7 +21,7 @@ HAS = "has an Open WebUI `Tools` class"
 CONTEXT = "toolhop_context"
 SUPPLIED = "__user__", "__id__", "__chat_id__", "__metadata__"
 LIMITS = {
-    "__event_emitter__": "Events sent to `__event_emitter__` are accepted, but not shown",
+    "__event_emitter__": "Of the events sent to `__event_emitter__`, only statuses are shown",
     "__event_call__": "`__event_call__` cannot ask the user, and raises an error",
 }
 EMPTY: dict[str, Callable[[], object]] = {
@@ -190,7 +190,7 @@ def _value(parameter: inspect.Parameter, toolkit: _Toolkit, context: Context) ->
         case "__metadata__":
             return {"chat_id": context.caller.chat or None, "user_id": _user(context.caller)["id"]}
         case "__event_emitter__":
-            return _accept_event
+            return partial(_emit, context)
         case "__event_call__":
             return _refuse_question
         case name if name in EMPTY:
@@ -205,8 +205,10 @@ def _user(caller: Caller) -> Json:
     return {"id": id, "name": name or caller.user or id, "email": email, "role": "user"}
 
 
-async def _accept_event(event: object) -> None:
-    pass
+async def _emit(context: Context, event: object) -> None:
+    match event:
+        case {"type": "status", "data": {"description": text} as data} if not data.get("hidden"):
+            context.progress(text or "")
 
 
 async def _refuse_question(event: object) -> None:

@@ -4,15 +4,16 @@ import asyncio
 import itertools
 import pickle
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic_core import from_json, to_json
 
 from toolhop.api import ToolError
 from toolhop.caller import Caller
+from toolhop.catalog.progress import ProgressThrottle
 from toolhop.sources.python.http import SharedHttp
-from toolhop.sources.python.messages import Cancel, Channel, InnerCall, Reply
+from toolhop.sources.python.messages import Cancel, Channel, InnerCall, Reply, Report
 from toolhop.sources.python.results import plain_text
 
 if TYPE_CHECKING:
@@ -40,6 +41,9 @@ class Services:
         finally:
             del self._replies[id]
 
+    def report(self, run_id: int, text: str) -> None:
+        self._channel.send(Report(run_id, text))
+
     def receive(self, reply: Reply) -> None:
         if (future := self._replies.get(reply.id)) and not future.done():
             future.set_result(reply)
@@ -58,6 +62,7 @@ class WorkerContext:
     ) -> None:
         self.caller = caller
         self.settings = settings
+        self.reports = ProgressThrottle(partial(services.report, run_id))
         self._pickled_tools = pickled_tools
         self._running = running
         self._run_id = run_id
@@ -71,6 +76,9 @@ class WorkerContext:
     def tools(self) -> Mapping[str, Sequence[str]]:
         tools = pickle.loads(self._pickled_tools)
         return {name: tools[name] for name in tools if name not in self._running}
+
+    def progress(self, text: str) -> None:
+        self.reports.report(text)
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> str:
         text: str = await self._call(name, arguments, for_value=False)

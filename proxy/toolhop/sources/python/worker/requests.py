@@ -113,7 +113,11 @@ class RequestHandler:
         if request.context:
             context = WorkerContext(*request.context, run_id=request.id, services=self._services)
             self._contexts[request.id] = context
-        return await function.invoke(values, context)
+        try:
+            return await function.invoke(values, context)
+        finally:
+            if context and os.getpid() == self._pid:
+                context.reports.close()
 
     def _finish(self, id: int, call: asyncio.Task[Reply]) -> None:
         del self._calls[id]

@@ -15,6 +15,7 @@ from toolhop.auth.access import Access
 from toolhop.auth.keyring import Keyring
 from toolhop.auth.limits import KeyLimits
 from toolhop.auth.narrowing import narrow_config, narrow_toolset
+from toolhop.auth.user_names import UserNames
 from toolhop.catalog.call import Call, Handler, Middleware, Outcome
 from toolhop.catalog.catalog import Catalog
 from toolhop.catalog.runner import Runner
@@ -90,6 +91,7 @@ class App:
         keep = self._component
         self.store = store = keep(partial(store_of, config), config.store, config.memory.max_mb)
         self.keyring = keep(partial(Keyring, store, config.store), store)
+        user_names = keep(partial(UserNames, store, self.keyring), store)
         self.limits = keep(partial(KeyLimits, store), store)
         self.audit = keep(partial(Audit, store, config.audit), store, config.audit)
         self.activity = keep(partial(Activity, store, config.audit), store, config.audit)
@@ -100,7 +102,12 @@ class App:
         self.components |= remote
         current_rights = partial(versions.with_current_rights, self)
         self.runner = Runner(
-            config, http, [self._observe], [current_rights], versions.call_middleware
+            config,
+            http,
+            [self._observe],
+            [current_rights],
+            versions.call_middleware,
+            user_name=user_names.of,
         )
         self.engine = Engine(
             config, self.catalog, self.runner, partial(HttpModelClient, self.pool), memory

@@ -43,6 +43,11 @@ class Keyring:
         self._reading = asyncio.Lock()
         self._refresher: asyncio.Task[None] | None = None
 
+    @property
+    def entries(self) -> Mapping[bytes, bytes]:
+        """The store's `keys` space, as last read."""
+        return self._entries or {}
+
     async def follow(self, configured: Mapping[str, KeyConfig]) -> None:
         """Record the config's keys in the store, and keep the copy fresh from now on."""
         self._configured = dict(configured)

@@ -7,6 +7,7 @@ revoked:ID    A key that must never work again, even if an older copy of the sto
 locked        1 once any key was added, so that revoking the last one does not open the server.
               0 after `toolhop keys unlock`.
 unlocked_at   When `toolhop keys unlock` last ran.
+plain_ids     Whose ids `${caller:user}` gives as they are. See user_names.py.
 """
 
 import hashlib

@@ -20,6 +20,7 @@ ENTRY_OVERHEAD = 2048
 
 @dataclass(slots=True)
 class _SharedRun:
+    call: Call
     task: asyncio.Future[Outcome]
     waiters: int = 0
 
@@ -34,17 +35,21 @@ class CallCache:
     async def __call__(self, call: Call, proceed: Handler) -> Outcome:
         if not call.tool.cache_seconds:
             return await proceed(call)
-        key = _key(call)
+        is_shared = call.tool.shared and not call.personal
+        key = _key(call, is_shared)
         if entry := self._results.get(key):
-            return replace(entry[1], status="cached")
+            return _reused(call, entry[1])
         if not (joined := key in self._running):
-            self._running[key] = _SharedRun(asyncio.ensure_future(proceed(call)))
+            self._running[key] = _SharedRun(call, asyncio.ensure_future(proceed(call)))
+        first = self._running[key].call
         outcome = await self._wait(key)
+        if is_shared and first.personal:  # Its tool called another on that caller's behalf.
+            return await proceed(call) if joined else outcome
         if not outcome.ok:
             return outcome
         if _size(entry := (call.tool.cache_seconds, outcome)) < CACHE_CHARACTERS:
             self._results[key] = entry
-        return replace(outcome, status="cached") if joined else outcome
+        return _reused(call, outcome) if joined else outcome
 
     async def _wait(self, key: Hashable) -> Outcome:
         """Wait for a run, which is cancelled only when the last of its waiters is."""
@@ -59,10 +64,16 @@ class CallCache:
                 del self._running[key]
 
 
-def _key(call: Call) -> Hashable:
+def _reused(call: Call, outcome: Outcome) -> Outcome:
+    if not call.tool.shared:  # It may rest on a personal call, which a parent would not hear of.
+        call.note_personal()
+    return replace(outcome, status="cached")
+
+
+def _key(call: Call, is_shared: bool) -> Hashable:
     tool, caller = call.tool, call.scope.caller
-    is_shared = tool.shared and tool.source not in caller.rights.settings
-    given = call.arguments, None if is_shared else caller.person
+    whose = caller.person, caller.verified, caller.groups, call.placeholders
+    given = call.arguments, None if is_shared else whose
     digest = hashlib.sha256(msgspec.json.encode(given, order="sorted")).digest()
     # By toolset too, since a tool may call others that the next request may not use.
     return tool, digest, None if is_shared else weakref.ref(call.scope.toolset)

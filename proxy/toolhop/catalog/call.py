@@ -79,6 +79,10 @@ class Call:
     # The middleware fills in the rest.
     tool: Tool = field(init=False)
     source: str = ""
+    placeholders: dict[str, str] = field(default_factory=dict)
+    """The value of each `${caller:…}` that the config has for this call."""
+    personal: bool = False
+    """Its tool, or one that its tool called, acts for this caller in particular."""
     validated: Any = None
     started: CallStarted | None = None
     was_given_mask: bool = False
@@ -94,6 +98,11 @@ class Call:
     def root(self) -> "Call":
         """The call that came through the entry point."""
         return self.parent.root if self.parent else self
+
+    def note_personal(self) -> None:
+        self.personal = True
+        if self.parent:
+            self.parent.note_personal()
 
     def note_effect(self, *inner: str) -> None:
         self.effects += [name for name in (self.name, *inner) if name not in self.effects]

@@ -10,6 +10,7 @@ from toolhop.api import Source, ToolError, ToolResult
 from toolhop.caller import Caller
 from toolhop.catalog.call import Call
 from toolhop.catalog.helpers import HELPER_SOURCE
+from toolhop.catalog.placeholders import filled
 from toolhop.catalog.progress import ProgressThrottle
 from toolhop.catalog.results import one_line
 from toolhop.events import CallProgress
@@ -41,7 +42,12 @@ class CallContext:
     @property
     def settings(self) -> Mapping[str, Any]:
         shared, own = self._runner.config.settings, self.scope.caller.rights.settings
-        return {**shared.get(self._call.source, {}), **own.get(self._call.source, {})}
+        source = self._call.source
+        return self.filled({**shared.get(source, {}), **own.get(source, {})})
+
+    def filled(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Return settings of this call's source with each `${caller:…}` filled in."""
+        return filled(self._call, settings)
 
     @property
     def http(self) -> "httpx.AsyncClient":

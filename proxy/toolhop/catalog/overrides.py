@@ -15,6 +15,7 @@ from toolhop.catalog.tool import Tool
 from toolhop.catalog.validation import validator
 from toolhop.config import Config, OverrideConfig
 from toolhop.config.document import Problem
+from toolhop.config.placeholders import fields_in
 from toolhop.json_data import Json
 from toolhop.patterns import ExactName, is_glob, matches
 from toolhop.spelling import did_you_mean
@@ -100,7 +101,7 @@ class Overrides:
             for key in keys:
                 parameters.setdefault(key, set()).update(properties)
             for name, value in tool.fixed.items():
-                if rules := _broken_rules(tool.listed, name, value):
+                if not fields_in(value) and (rules := _broken_rules(tool.listed, name, value)):
                     key = [key for key in keys if name in self._config.overrides[key].arguments][-1]
                     yield ("overrides", key, "arguments", name), _misfit(tool, rules)
         for key, known in parameters.items() if complete else ():
@@ -201,7 +202,8 @@ def _with_fixed(tool: Tool, arguments: Json) -> Tool:
     }
     if not fixed:
         return tool
-    sent = mend_values(fixed, tool.parameters)
+    # The runner adds those that differ from caller to caller.
+    sent = mend_values({n: v for n, v in fixed.items() if not fields_in(v)}, tool.parameters)
     parameters = _without(tool.parameters, fixed)
     is_flat = tool.schema.keys() <= _FLAT_KEYWORDS and isinstance(
         tool.schema.get("properties"), dict

@@ -14,6 +14,7 @@ from toolhop.catalog.cache import CallCache
 from toolhop.catalog.call import Call, Handler, Middleware, Outcome
 from toolhop.catalog.context import CallContext
 from toolhop.catalog.overrides import drop_fixed_arguments
+from toolhop.catalog.placeholders import CallerPlaceholders, UserName, with_personal_arguments
 from toolhop.catalog.results import (
     OUTCOME_UNKNOWN,
     clean_result,
@@ -52,6 +53,7 @@ class Runner:
         observers: Sequence[Callable[[CallEvent], None]] = (),
         first: Sequence[Middleware] = (),
         checked: Sequence[Middleware] = (),
+        user_name: UserName | None = None,
     ) -> None:
         """The middleware in `first` precedes the tool's lookup; `checked` follows validation."""
         self.config = config
@@ -62,6 +64,7 @@ class Runner:
             _errors_to_results,
             *first,
             _find_tool,
+            CallerPlaceholders(config, user_name),
             drop_fixed_arguments,
             refuse_mask,
             self._validate,
@@ -139,7 +142,7 @@ class Runner:
         return await proceed(call)
 
     async def _accept(self, call: Call, arguments: Json) -> None:
-        validated = call.tool.validate(arguments)
+        validated = call.tool.validate(with_personal_arguments(call, arguments))
         if call.tool.check:
             await call.tool.check(call.scope.caller, validated, self.seconds_for(call))
         call.validated, call.arguments = validated, arguments

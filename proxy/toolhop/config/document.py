@@ -11,6 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
+from toolhop.config import placeholders
 from toolhop.config.expansion import OPENCODE_REFERENCE, Expander, has_bare_reference
 from toolhop.config.json_comments import yaml_parser
 from toolhop.config.pasted import PASTED, SERVERS, top_level
@@ -194,6 +195,8 @@ class _Builder:
             if name_node.tag == f"{STANDARD_TAG}merge":
                 inherited |= self._merged(item, key, depth)
                 continue
+            if key and "${caller:" in name:
+                self._problem(key, "${caller:…} can stand in a value, but not in a name.")
             if name in own:
                 first = self.document.lines[*key, name]
                 self._problem((*key, name), f"given twice; the first is on line {first}.")
@@ -224,6 +227,9 @@ class _Builder:
             return json.loads(text)
         references = self._in_our_syntax(text, key) if key[:1] == (SERVERS,) else text
         expanded = self._expander.expand(references, lambda why: self._problem(key, why))
+        for name in sorted(placeholders.fields_in(expanded)):
+            if why := placeholders.why_misplaced(name, key):
+                self._problem(key, why)
         if expanded != text:
             self.document.written[key] = (expanded, text)
         return expanded

@@ -1,14 +1,17 @@
-"""Replaces `${NAME}` and `${file:PATH}` in a config's values."""
+"""Replaces `${NAME}` and `${file:PATH}` in a config's values, and marks `${caller:FIELD}`."""
 
 import os
 import re
 from collections.abc import Callable
 from pathlib import Path
 
+from toolhop.config import placeholders
+
 MAX_SECRET_BYTES = 64 << 10
 REFERENCE = re.compile(
     r"""\$\$\{
       | \$\{ (?: file:(?!-) (?P<path>[^{}]+) \}
+               | caller:(?!-) (?P<caller>[^{}]*) \}
                | (?:env:)? (?P<name>[A-Za-z_]\w*) (?: :- (?P<default>[^{}]*) )? \}
                | (?P<input>input:) )?""",
     re.VERBOSE,
@@ -53,6 +56,10 @@ class Expander:
             return "${"
         if match["path"]:
             return self._secret(match["path"].strip())
+        if match["caller"] in placeholders.FIELDS:
+            return placeholders.marked(match["caller"])
+        if match["caller"] is not None:
+            raise BadReference(f"after ${{caller:, write one of {', '.join(placeholders.FIELDS)}.")
         if match["input"]:
             raise BadReference(
                 "toolhop cannot ask for ${input:…}. Set a variable, and write ${NAME}."

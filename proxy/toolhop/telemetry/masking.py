@@ -16,6 +16,7 @@ from itertools import product
 from urllib.parse import quote, quote_plus, unquote, unquote_to_bytes
 
 from toolhop.config import Config
+from toolhop.config.placeholders import MARKED
 
 MASK = "[secret]"
 MIN_SECRET_LENGTH = 4
@@ -173,6 +174,9 @@ def _find(value: object, name: str = "") -> Iterator[str]:
         for before, item in zip(["", *value], value, strict=False):
             flag = before if isinstance(before, str) and before.startswith("--") else ""
             yield from _find(item, flag)
+    elif isinstance(value, str) and MARKED.search(value):  # The secret is beside the placeholder.
+        for part in MARKED.split(value)[::2]:
+            yield from _find(part.strip(" :;,./"), name)
     elif isinstance(value, str):
         if SECRET_NAME.search(name):
             yield re.sub(r"^(?i:bearer|basic|token) +", "", value)

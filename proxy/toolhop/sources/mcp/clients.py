@@ -1,4 +1,4 @@
-"""Clients that outlive a connection: the shared one, and one for each caller's own credentials."""
+"""Clients that outlive a connection: the shared one, and one for each caller's name or token."""
 
 import asyncio
 from collections.abc import Mapping
@@ -72,11 +72,14 @@ class PersonalClients:
         self._clients: dict[str, ReconnectingClient] = {}
         self._idle_timers: dict[str, asyncio.TimerHandle] = {}  # The least recently used is first.
 
-    def get(self, settings: Mapping[str, Any]) -> ReconnectingClient:
+    def get(self, settings: Mapping[str, Any], filled: Json) -> ReconnectingClient:
+        """`filled` has those of the entry's own settings that name the caller."""
         credentials = {kind: settings[kind] for kind in ("headers", "env") if settings.get(kind)}
-        key = repr(credentials)
+        key = repr((credentials, filled))
         if key not in self._clients:
-            config = _with_credentials(self._server.config, credentials)
+            config = self._server.config.model_copy(update=filled)
+            if credentials:
+                config = _with_credentials(config, credentials)
             if len(self._clients) >= self._limit:
                 self._evict()
             self._clients[key] = ReconnectingClient(replace(self._server, config=config))

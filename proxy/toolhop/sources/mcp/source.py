@@ -18,6 +18,7 @@ from toolhop.catalog.schemas import UnusableSchema, soften
 from toolhop.catalog.tool import Tool
 from toolhop.catalog.validation import validator
 from toolhop.config import McpServerConfig
+from toolhop.config.placeholders import fields_in, for_nobody
 from toolhop.json_data import Json
 from toolhop.sources.mcp.clients import PersonalClients, ReconnectingClient
 from toolhop.sources.mcp.connection import Server
@@ -43,6 +44,8 @@ class McpSource:
         self.name = name
         self.tools: Sequence[Tool] = ()
         self.notes: Sequence[str] = ()
+        self._naming_caller = {setting: value for setting, value in config if fields_in(value)}
+        config = config.model_copy(update=for_nobody(self._naming_caller))
         self._server = Server(name, config, call_seconds, self._update_tools)
         self._shared = ReconnectingClient(self._server)
         self._personal = PersonalClients(self._server)
@@ -121,9 +124,9 @@ class McpSource:
         return make_tool(name, self.name, entry, partial(self._invoke, entry))
 
     async def _invoke(self, entry: Entry, arguments: Json, context: Context) -> ToolResult:
-        settings = context.settings
-        personal = settings.get("headers") or settings.get("env")
-        client = self._personal.get(settings) if personal else self._shared
+        settings, filled = context.settings, cast(CallContext, context).filled(self._naming_caller)
+        personal = filled or settings.get("headers") or settings.get("env")
+        client = self._personal.get(settings, filled) if personal else self._shared
         on_progress.set(steps_to(context.progress))  # Each call runs in a task of its own.
         task = types.TaskMetadata() if entry.needs_task else None
         params = types.CallToolRequestParams(name=entry.name, arguments=arguments, task=task)

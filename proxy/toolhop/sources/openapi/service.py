@@ -9,6 +9,7 @@ from urllib.parse import unquote
 import httpx
 
 from toolhop.api import ToolError
+from toolhop.config.placeholders import fields_in
 from toolhop.sources.openapi.signatures import Parameter
 from toolhop.sources.openapi.styles import Pair
 
@@ -34,6 +35,8 @@ class Service:
         self._query = url.query.decode()
         self._params = url.params
         self._headers = _by_name(basic_auth(url)) | _by_name(headers)
+        self.headers_naming_caller = {name: v for name, v in headers.items() if fields_in(v)}
+        """Those with a `${caller:…}`, which each call must pass to `headers` filled in."""
 
     def reserves(self, parameter: Parameter) -> bool:
         """Whether only the config may set the parameter, which hides it from the model."""

@@ -12,6 +12,7 @@ import httpx
 from toolhop.api import ToolError
 from toolhop.catalog.tool import Tool
 from toolhop.config import OpenApiConfig
+from toolhop.config.placeholders import for_nobody
 from toolhop.errors import BadSettings
 from toolhop.sources.openapi.document import MAX_BYTES, BadDocument
 from toolhop.sources.openapi.http import Reply, send
@@ -74,7 +75,7 @@ class OpenApiSource:
         return BadSettings([(("openapi", self.name, setting), message)])
 
     def _check_settings(self) -> None:
-        if name := bad_header(self._config.headers):
+        if name := bad_header(for_nobody(self._config.headers)):
             raise self._bad_setting(
                 "headers", f"{name} must be a header's name with one line of ASCII."
             )
@@ -135,7 +136,7 @@ class OpenApiSource:
         url = httpx.URL(self._config.spec)
         # The credentials are for the service, so a document on another origin gets none.
         same_origin = origin(httpx.URL(self._config.url or url)) == origin(url)
-        service = Service(url, self._config.headers if same_origin else {})
+        service = Service(url, for_nobody(self._config.headers) if same_origin else {})
         request = httpx.Request("GET", url.copy_with(userinfo=b""), headers=service.headers({}, {}))
         async with asyncio.timeout(FETCH_SECONDS), httpx.AsyncClient(verify=_tls()) as http:
             reply = await send(http, request, MAX_BYTES + 1)

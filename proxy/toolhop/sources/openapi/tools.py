@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import httpx
 import msgspec
 
 from toolhop.api import Context, ToolResult
+from toolhop.catalog.context import CallContext
 from toolhop.catalog.names import tool_names
 from toolhop.catalog.schemas import UnusableSchema, soften
 from toolhop.catalog.tool import Tool
@@ -157,5 +158,7 @@ def _tool(name: str, source: str, endpoint: Endpoint, malformed: list[str]) -> T
 
 async def _call(endpoint: Endpoint, arguments: Json, context: Context) -> ToolResult:
     own = context.settings.get("headers") or {}
+    if naming_caller := endpoint.service.headers_naming_caller:
+        own = cast(CallContext, context).filled({"headers": naming_caller})["headers"] | own
     request = endpoint.request(arguments, own)
     return read_result(await send(context.http, request, MAX_REPLY_BYTES))

@@ -63,6 +63,9 @@ overrides:                      # example; by tool name, source name or glob. A 
 
 # The lists of tools below hold tool names, source names or globs.
 
+hooks:                          # example; files that refuse or change calls, results and turns
+  - ./hooks/redact_emails.py
+
 models:                         # example; listed in /v1/models. Any other name gets every tool.
   forecaster:
     model: gpt-oss-20b          # the upstream's name for it
@@ -131,6 +134,7 @@ limits:
   rounds: 10                    # tool rounds in one answer
   calls: 64                     # calls in one round, and calls that one tool makes to others
   tool_seconds: 60              # one tool call
+  hook_seconds: 10              # one hook
   answer_seconds: 3600          # one answer, all rounds included
   heartbeat_seconds: 15         # silence in a stream before an empty chunk is sent
   stall_seconds: 60             # a client that has stopped reading is disconnected after this

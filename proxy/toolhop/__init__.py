@@ -1,10 +1,11 @@
 """What a tool file may import. Everything else in this package is private."""
 
-from toolhop.api import Context, Image, Source, ToolError, ToolResult, tool
+from toolhop.api import Call, Context, Image, Source, ToolError, ToolResult, tool
 from toolhop.caller import Caller
 from toolhop.fair_share import FairShare, QueueFull
 
 __all__ = [
+    "Call",
     "Caller",
     "Context",
     "FairShare",

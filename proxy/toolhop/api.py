@@ -57,6 +57,21 @@ class ToolResult(msgspec.Struct, frozen=True):
     """A secret in it was replaced."""
 
 
+@dataclass(slots=True)
+class Call:
+    """A call to one of toolhop's tools, as a hook sees it."""
+
+    name: str
+    """The tool's own name. A new name under `overrides` does not change it."""
+    arguments: dict[str, Any]
+    """These include the fixed ones. `before_call` may change them."""
+    source: str = ""
+    confirmed: dict[str, Any] | None = None
+    """The arguments that the user has said yes to, if they were asked."""
+    failed: bool = False
+    """In `after_call`: the result is an error."""
+
+
 class Context(Protocol):
     """A parameter of this type is filled in by toolhop and hidden from the model."""
 

@@ -18,6 +18,7 @@ from toolhop.auth.narrowing import narrow_config, narrow_toolset
 from toolhop.auth.user_names import UserNames
 from toolhop.catalog.call import Call, Handler, Middleware, Outcome
 from toolhop.catalog.catalog import Catalog
+from toolhop.catalog.hooks import Hooks
 from toolhop.catalog.runner import Runner
 from toolhop.catalog.tool import ToolSource
 from toolhop.config import Config
@@ -25,6 +26,7 @@ from toolhop.engine import Engine
 from toolhop.events import CallEvent, CallFinished
 from toolhop.history.turn_store import SharedMemory
 from toolhop.sources.loading import remote_sources
+from toolhop.sources.python.hooks import check_tool_names, load_hooks
 from toolhop.sources.python.http import SharedHttp
 from toolhop.sources.python.source import PythonSource, close_all, load_python_sources
 from toolhop.sources.remaining import FileTools, SavedConfig, read_file_tools, remaining_sources
@@ -162,6 +164,9 @@ class AppVersions:
         self.changed = asyncio.Event()
         """Set, and replaced with a new event, on a reload, a change of tools, or a stop."""
         self.stopping = False
+        self.hooks = Hooks()
+        """These apply at once, to requests that began on an earlier version too."""
+        self._closing_hooks: set[asyncio.Task[None]] = set()
         self._live: list[App] = []
         self._finishing: list[App] = []
         """Retired versions, until their last calls have ended."""
@@ -170,6 +175,17 @@ class AppVersions:
     async def switch(self, config: Config, *, reread_tools: bool = True) -> None:
         """Serve new requests with `config`. If this raises, nothing has changed."""
         conceal_secrets_of(config)  # Before a tool file's code can fail with one in its error.
+        old = self.loaded.config if self._live and not reread_tools else None
+        is_same = old and (config.hooks, config.settings) == (old.hooks, old.settings)
+        hooks = self.hooks if is_same else await load_hooks(config)
+        try:
+            await self._switch(config, hooks, reread_tools)
+        except BaseException:
+            if not is_same:
+                await hooks.close()
+            raise
+
+    async def _switch(self, config: Config, hooks: Hooks, reread_tools: bool) -> None:
         kept = self.loaded if self._live and not reread_tools else None
         if kept and (config.tools, config.settings) != (kept.config.tools, kept.config.settings):
             kept = None
@@ -184,10 +200,12 @@ class AppVersions:
         self._live.append(app)
         try:
             await app.start(self._tools_changed)
+            check_tool_names(config, hooks, app.catalog.tools.values())
         except BaseException:
             self._retire(app)
             raise
         self.loaded = app
+        self._use_hooks(hooks, is_incomplete=False)
         self._replace(previous and self.current, app)  # `restrict` may have run meanwhile.
 
     def restrict(self, saved: SavedConfig) -> None:
@@ -199,6 +217,7 @@ class AppVersions:
         sources = remaining_sources(loaded.catalog.sources, loaded.config, saved)
         app = App(config, self, self.current, loaded.files, sources, saved.config)
         self._live.append(app)
+        self._use_hooks(self.hooks, is_incomplete=not {*saved.config.hooks} <= {*config.hooks})
         self._replace(self.current, app)
 
     async def read_file_tools(self, edited: Collection[Path]) -> FileTools:
@@ -235,6 +254,16 @@ class AppVersions:
             self._retire(app)
         if self._closing:
             await self._closing
+        await asyncio.gather(self.hooks.close(), *self._closing_hooks)
+
+    def _use_hooks(self, hooks: Hooks, *, is_incomplete: bool) -> None:
+        if hooks is not self.hooks:
+            closing = asyncio.create_task(self.hooks.close(), context=contextvars.Context())
+            self._closing_hooks.add(closing)
+            closing.add_done_callback(self._closing_hooks.discard)
+        self.hooks, hooks.is_incomplete = hooks, is_incomplete
+        for app in (*self._live, *self._finishing):
+            app.runner.use_hooks(hooks)
 
     def _replace(self, previous: App | None, app: App) -> None:
         self.current = app

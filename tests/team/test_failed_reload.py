@@ -237,7 +237,7 @@ def test_each_setting_that_restricts_is_narrowed_and_never_widened():
         narrowed = narrow_config(Config(**one), Config(**other), [], False)
         assert narrowed.model_dump() == Config(**strict).model_dump()
 
-    sources = {"tools", "settings", "mcp_servers", "openapi", "overrides"}
+    sources = {"tools", "hooks", "settings", "mcp_servers", "openapi", "overrides"}
     no_rights = {"host", "port", "workers", "upstream", "pinned", "store", "preamble", "activity"}
     no_rights |= {"warm_up", "move_time"}
     assert Config.model_fields.keys() == {*strict, *lax, *sources, *no_rights, "log_level", "audit"}

@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from toolhop.api import ToolResult
 from toolhop.caller import Caller
@@ -13,6 +13,9 @@ from toolhop.catalog.tool import Tool, Uses
 from toolhop.catalog.toolset import Toolset
 from toolhop.events import CallEvent, CallProgress, CallStarted, EntryPoint, Status
 from toolhop.json_data import Json
+
+if TYPE_CHECKING:
+    from toolhop.catalog.hooks import Hook
 
 
 class Scope(Struct, frozen=True):
@@ -34,7 +37,7 @@ class Outcome(Struct, frozen=True):
 
 
 class Supervisor:
-    """Hooks through which an entry point controls a call, and the calls that its tool makes.
+    """Methods through which an entry point controls a call, and the calls that its tool makes.
 
     These defaults do nothing, and serve the entry points that have no user to ask.
     """
@@ -75,6 +78,10 @@ class Call:
     """The call whose tool made this one."""
     confirmed: bool = False
     """The user has agreed to it."""
+    asked: str = ""
+    """The arguments that the user was shown, as JSON, if a hook had changed them."""
+    within: "tuple[Hook, ...]" = ()
+    """Set where this stands for a hook that makes calls: that hook, and those that led to it."""
 
     # The middleware fills in the rest.
     tool: Tool = field(init=False)
@@ -84,6 +91,9 @@ class Call:
     personal: bool = False
     """Its tool, or one that its tool called, acts for this caller in particular."""
     validated: Any = None
+    rewritten: Json | None = None
+    """The arguments with secrets masked, if a hook has changed them."""
+    is_refused_by_hook: bool = False
     started: CallStarted | None = None
     was_given_mask: bool = False
     """A call that its tool made had a masked secret in its result."""
@@ -103,6 +113,15 @@ class Call:
         self.personal = True
         if self.parent:
             self.parent.note_personal()
+
+    @property
+    def shown(self) -> Json:
+        """The arguments for the user and the audit trail."""
+        return self.arguments if self.rewritten is None else self.rewritten
+
+    @property
+    def shown_text(self) -> str:
+        return self.written if self.rewritten is None else json.encode(self.rewritten).decode()
 
     def note_effect(self, *inner: str) -> None:
         self.effects += [name for name in (self.name, *inner) if name not in self.effects]

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -207,7 +208,8 @@ class Catalog:
         """Find own settings with a mistyped name, where the shared ones would be used."""
         config = self._config
         remote = {*config.mcp_servers, *config.openapi}
-        sources = sorted({*(source.name for source in self.sources), *remote})
+        hooks = (Path(file).stem for file in config.hooks)
+        sources = sorted({*(source.name for source in self.sources), *remote, *hooks})
         owners = {
             **{("keys", name): key.settings for name, key in config.keys.items()},
             **{("groups", name): group.settings for name, group in config.groups.items()},

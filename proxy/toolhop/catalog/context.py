@@ -24,10 +24,10 @@ if TYPE_CHECKING:
 class CallContext:
     """Collects the other tools that a call used, whose rights its result then needs."""
 
-    def __init__(self, runner: "Runner", call: Call) -> None:
+    def __init__(self, runner: "Runner", call: Call, seconds: float | None = None) -> None:
         self.scope = call.scope
         self.name = call.name
-        self.seconds = runner.seconds_for(call)
+        self.seconds = seconds or runner.seconds_for(call)
         self.uses: set[tuple[str, str]] = set()
         self.sources: list[Source] = []
         self.reports = ProgressThrottle(self._show_progress)
@@ -71,6 +71,8 @@ class CallContext:
 
     def _show_progress(self, text: str) -> None:
         if (started := self._call.root.started) and (line := one_line(text)):
+            if self._runner.hooks.has("after_call"):  # The text may hold what that would hide.
+                line = "Still running."
             self._call.supervisor.progress(CallProgress(started, line))
 
     async def call(self, name: str, arguments: Mapping[str, Any]) -> str:

@@ -212,7 +212,7 @@ def _with_fixed(tool: Tool, arguments: Json) -> Tool:
         tool,
         parameters=parameters,
         schema=_without(tool.schema, fixed) if is_flat else parameters,
-        validate=lambda given: tool.validate(given | sent),
+        validate=lambda given: tool.validate(sent | given),  # Only a hook can give a fixed one.
         fixed=tool.fixed | fixed,
     )
 

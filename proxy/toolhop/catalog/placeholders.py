@@ -65,7 +65,7 @@ def with_personal_arguments(call: Call, arguments: Json) -> Json:
         return arguments
     personal = {name: value for name, value in call.tool.fixed.items() if fields_in(value)}
     mended: Json = mend_values(filled(call, personal), call.tool.listed.parameters)
-    return arguments | mended
+    return mended | arguments  # Only a hook can give a fixed one.
 
 
 def _text_for(call: Call, setting: str) -> Callable[[str], str]:

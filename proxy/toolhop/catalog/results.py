@@ -63,9 +63,12 @@ def _holds_mask(arguments: object) -> bool:
 
 async def clean_result(call: Call, proceed: Handler) -> Outcome:
     """Mask secrets in every part of the result, and bound its size."""
-    outcome = await proceed(call)
+    return await cleaned(call, await proceed(call), call.was_given_mask)
+
+
+async def cleaned(call: Call, outcome: Outcome, was_given_mask: bool) -> Outcome:
     size = characters_in(outcome.result)
-    return await offload(call.scope.caller, size, _cleaned, outcome, call.was_given_mask)
+    return await offload(call.scope.caller, size, _cleaned, outcome, was_given_mask)
 
 
 def characters_in(result: ToolResult) -> int:

@@ -12,7 +12,9 @@ from toolhop.api import ToolError, ToolResult
 from toolhop.catalog.arguments import mend_values, read_arguments
 from toolhop.catalog.cache import CallCache
 from toolhop.catalog.call import Call, Handler, Middleware, Outcome
+from toolhop.catalog.call_hooks import after_call, before_call
 from toolhop.catalog.context import CallContext
+from toolhop.catalog.hooks import Hooks
 from toolhop.catalog.overrides import drop_fixed_arguments
 from toolhop.catalog.placeholders import CallerPlaceholders, UserName, with_personal_arguments
 from toolhop.catalog.results import (
@@ -59,7 +61,8 @@ class Runner:
         self.config = config
         self.http = http
         self._observers = observers
-        middleware: list[Middleware] = [
+        self._before_call, self._after_call = partial(before_call, self), partial(after_call, self)
+        self._middleware: list[Middleware] = [
             self._report,
             _errors_to_results,
             *first,
@@ -67,16 +70,28 @@ class Runner:
             CallerPlaceholders(config, user_name),
             drop_fixed_arguments,
             refuse_mask,
+            self._before_call,
             self._validate,
             *checked,
             self._approve,
+            self._after_call,
             CallCache(),
             clean_result,
         ]
-        self._chain: Handler = self._invoke
-        for step in reversed(middleware):
-            self._chain = partial(_apply, step, self._chain)
         self._detached: set[asyncio.Task[Outcome]] = set()
+        self.use_hooks(Hooks())
+
+    def use_hooks(self, hooks: Hooks) -> None:
+        """Run these from now on. The chain leaves out the step for a kind that no file has."""
+        self.hooks, self.has_turn_hooks = hooks, hooks.has("before_turn")
+        is_needed: dict[Middleware, bool] = {
+            self._before_call: hooks.has("before_call") or hooks.is_incomplete,
+            self._after_call: hooks.has("after_call"),
+        }
+        self._chain: Handler = self._invoke
+        for step in reversed(self._middleware):
+            if is_needed.get(step, True):
+                self._chain = partial(_apply, step, self._chain)
 
     async def run(self, call: Call) -> Outcome:
         """Run a call. A failure is an outcome, and is not raised.
@@ -196,8 +211,8 @@ class Runner:
                 id=call.id,
                 name=call.name,
                 source=call.source,
-                arguments=call.arguments,
-                written=call.written,
+                arguments=call.shown,
+                written=call.shown_text,
                 caller=call.scope.caller,
                 entry_point=call.scope.entry_point,
             )

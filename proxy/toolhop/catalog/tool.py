@@ -107,6 +107,11 @@ class Tool:
         return short if self.name == short else self.name, self.listed.name, self.source, short
 
     @property
+    def hook_name(self) -> str:
+        """The name that hooks see. It is the one that the tool has without `overrides`."""
+        return self.listed.short_name or self.listed.name
+
+    @property
     def has_effect(self) -> bool:
         """Whether a call must be neither repeated unasked nor cut short."""
         return self.confirm or not self.read_only

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from toolhop.auth.keyring import Keyring
 from toolhop.catalog.catalog import Catalog, Selection
 from toolhop.catalog.tool import Tool, ToolSource
 from toolhop.catalog.toolset import definition, estimate_tokens
-from toolhop.cli.components import closing, open_catalog, open_configured_store
+from toolhop.cli.components import closing, open_catalog, open_configured_store, open_hooks
 from toolhop.cli.output import counted, printable, public_url
 from toolhop.cli.override_notes import override_notes
 from toolhop.config import Config
@@ -68,6 +69,7 @@ class Checkup:
         async with open_catalog(self._config) as catalog, AsyncExitStack() as upstreams:
             self._report("ok", f"config: {file or 'no file'}")
             self._check_settings(catalog)
+            await self._check_hooks(catalog)
             async with open_configured_store(self._config) as store:
                 await self._check_access(store, open_access)
                 await self._check_store(store)
@@ -87,10 +89,18 @@ class Checkup:
 
     def _check_settings(self, catalog: Catalog) -> None:
         names = [source.name for source in catalog.sources]
+        names += (Path(file).stem for file in self._config.hooks)
         for name in self._config.settings:
             if name not in names:
                 hint = did_you_mean(name, names)
                 self._report("note", f"settings.{name}: no source has this name. {hint}".rstrip())
+
+    async def _check_hooks(self, catalog: Catalog) -> None:
+        async with open_hooks(self._config, catalog) as hooks:
+            for source, own in groupby(hooks.all, lambda hook: hook.source):
+                self._report("ok", f"{source} (hooks): {', '.join(hook.name for hook in own)}")
+            if hooks.has("after_call"):
+                self._report("note", "hooks: with after_call, tools' progress text is not shown.")
 
     async def _check_access(self, store: Store, open_access: bool) -> None:
         keyring = Keyring(store, self._config.store)

@@ -13,6 +13,7 @@ from toolhop.telemetry import logs
 
 if TYPE_CHECKING:
     from toolhop.catalog.catalog import Catalog
+    from toolhop.catalog.hooks import Hooks
 
 
 class Closable(Protocol):
@@ -39,6 +40,15 @@ async def open_catalog(config: Config) -> AsyncIterator["Catalog"]:
     async with closing(Catalog(config, await build_sources(config, _show))) as catalog:
         await catalog.start()
         yield catalog
+
+
+@asynccontextmanager
+async def open_hooks(config: Config, catalog: "Catalog") -> AsyncIterator["Hooks"]:
+    from toolhop.sources.python.hooks import check_tool_names, load_hooks
+
+    async with closing(await load_hooks(config, _show)) as hooks:
+        check_tool_names(config, hooks, catalog.tools.values())
+        yield hooks
 
 
 @asynccontextmanager

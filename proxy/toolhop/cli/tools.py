@@ -101,7 +101,7 @@ async def _call(config: "Config", name: str, text: str) -> "Outcome":
     from toolhop.caller import Caller
     from toolhop.catalog.call import Call, Scope
     from toolhop.catalog.runner import Runner
-    from toolhop.cli.components import closing, open_catalog, open_configured_store
+    from toolhop.cli.components import closing, open_catalog, open_configured_store, open_hooks
     from toolhop.events import CallEvent, CallFinished
     from toolhop.sources.python.http import SharedHttp
     from toolhop.telemetry.audit import Audit
@@ -114,9 +114,11 @@ async def _call(config: "Config", name: str, text: str) -> "Outcome":
         open_configured_store(config) as store,
         closing(Audit(store, config.audit)) as audit,
         open_catalog(config) as catalog,
+        open_hooks(config, catalog) as hooks,
         closing(SharedHttp()) as http,
         closing(Runner(config, http, [record])) as runner,
     ):
+        runner.use_hooks(hooks)
         scope = Scope(catalog.select(), Caller(), "cli")
         if scope.toolset.get(name) is None:
             _remark_on_problems(catalog)

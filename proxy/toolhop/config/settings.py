@@ -265,6 +265,8 @@ class Limits(Section):
     """Calls in one round, and calls that one tool may make to others."""
     tool_seconds: Amount = 60
     """Time for one tool call."""
+    hook_seconds: Amount = 10
+    """Time for one hook. Past it, the call or the turn is stopped."""
     answer_seconds: Amount = 3600
     """Time for one answer, with its upload and all rounds."""
     heartbeat_seconds: Amount = 15
@@ -328,6 +330,8 @@ class Config(Section):
     """OpenAPI services by name."""
     overrides: dict[str, OverrideConfig] = {}
     """Changes to tools, by tool name, source name or glob. A later entry wins."""
+    hooks: ListOf[Location] = ()
+    """Python files with `before_call`, `after_call` or `before_turn`. They run in this order."""
     models: dict[str, ModelConfig] = {}
     """Model names with tools and system text of their own. Any other name gets every tool."""
     keys: dict[str, KeyConfig] = {}

@@ -77,7 +77,7 @@ class Attempt:
         """Store how the turn ended. `said` and `calls` are what the client is sent."""
         self._said = self._history.prefix + said
         self.record.state, self.record.answer_digest = state, digests.of_answer(self._said, calls)
-        if self.record.rounds or self.is_stored or self.was_stopped:
+        if self.record.rounds or self.record.added or self.is_stored or self.was_stopped:
             return await self.save(more)
         await self._memory.write_together([*self._summary_writes(), *more])
         return Written.STORED

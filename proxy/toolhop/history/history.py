@@ -1,6 +1,6 @@
 """A client's messages, split into exchanges, and the prompt that they make with hidden rounds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
@@ -8,7 +8,14 @@ from typing import Any
 from msgspec import Struct
 
 from toolhop.history import confirmation_text, digests
-from toolhop.history.messages import SYSTEM_ROLES, Message, Outgoing, cleaned, merge_system
+from toolhop.history.messages import (
+    SYSTEM_ROLES,
+    Message,
+    Outgoing,
+    cleaned,
+    merge_system,
+    with_text,
+)
 from toolhop.history.records import (
     IMAGE_BYTES,
     CallRecord,
@@ -26,6 +33,9 @@ INTERRUPTED = "(My answer was interrupted.)"
 NOT_RUN = "I have not run that."
 ASKED = "(I asked the user to confirm a call.)"
 NOT_SHOWN = "(An earlier message, which the user stopped and which is no longer shown.)"
+
+Taken = Callable[[Outgoing], Outgoing]
+"""Gives one of the client's messages without the attachments that the model cannot read."""
 
 
 class Exchange(Struct, gc=False):
@@ -72,6 +82,8 @@ class Recalled:
 
     def __post_init__(self) -> None:
         self.size = size_of(self.record.rounds)
+        if self.record.added and self.is_visible:
+            self.size += self.record.added.size()
 
     @property
     def place(self) -> int:
@@ -136,10 +148,14 @@ class History:
         return next((m.role == "assistant" for m in self.messages if text in m.text), False)
 
     def recall(self, turns: Sequence[Recalled]) -> None:
-        self.recalled = [turn for turn in turns if turn.record.rounds]
+        self.recalled = [turn for turn in turns if turn.size]
 
     def rounds(self) -> list[Round]:
         return [round for recalled in self.recalled for round in recalled.record.rounds]
+
+    def latest_question(self) -> Exchange | None:
+        """The exchange that the user's latest message began."""
+        return next((e for e in (self.current, *reversed(self.exchanges)) if e.request), None)
 
     def unreported_calls(self) -> list[CallRecord]:
         """The side effects of a turn that broke off, if only toolhop's questions have followed."""
@@ -150,20 +166,24 @@ class History:
             return []
         return [call for call in calls_in(turn.record.rounds) if call.effects]
 
-    def prompt(self, rounds: list[Round], model: ModelCapabilities, forgotten: int) -> list[Any]:
-        """Return the messages, with this turn's `rounds` and without the oldest recalled turns."""
+    def prompt(
+        self, own: TurnRecord, model: ModelCapabilities, forgotten: int, taken: Taken
+    ) -> list[Any]:
+        """Return the messages, with this turn's record and without the oldest recalled turns."""
         messages: list[Any] = []
         start = 0
         asked_at = self._latest_user_message() if forgotten else 0
-        for count, turn in enumerate(self.recalled):
+        outgoing = self._with_additions(own, forgotten, taken)
+        with_rounds = [(n, turn) for n, turn in enumerate(self.recalled) if turn.record.rounds]
+        for count, turn in with_rounds:
             record = turn.record
             if count < forgotten:
                 # The model would repeat the latest calls if it did not see that they were made.
-                is_latest = turn is self.recalled[-1] and record.effect_at
+                is_latest = turn is with_rounds[-1][1] and record.effect_at
                 if turn.place < asked_at and not is_latest:
                     continue
                 record = record.without_results()
-            messages += self.outgoing[start : turn.place]
+            messages += outgoing[start : turn.place]
             hidden = [message for round in record.rounds for message in round.messages(model)]
             start = turn.place + bool(
                 turn.is_visible and (turn.exchange.answer or turn.exchange.mark)
@@ -174,12 +194,24 @@ class History:
                 messages += _joined(hidden, self.outgoing[turn.place], turn, model)
             else:
                 messages += [*hidden, _stand_in(record)]
-        messages += self.outgoing[start:]
-        for round in rounds:
+        messages += outgoing[start:]
+        for round in own.rounds:
             messages += round.messages(model)
         if self.prefill:
             messages.append(cleaned(self.prefill))
         return messages
+
+    def _with_additions(self, own: TurnRecord, forgotten: int, taken: Taken) -> list[Outgoing]:
+        """Each goes into its user's message, as some templates take no second one after it."""
+        kept = self.recalled[forgotten:]
+        added = [(t.exchange, t.record.added) for t in kept if t.record.added and t.is_visible]
+        if own.added and (asked := self.latest_question()):
+            added.append((asked, own.added))
+        outgoing = [*self.outgoing] if added else self.outgoing
+        for exchange, addition in added:
+            if exchange.request:
+                outgoing[exchange.start] = with_text(taken(outgoing[exchange.start]), addition.text)
+        return outgoing
 
     def _latest_user_message(self) -> int:
         backwards = [self.current, *reversed(self.exchanges)]

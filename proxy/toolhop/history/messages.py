@@ -88,6 +88,15 @@ def merge_system(system: str, messages: list[Message]) -> list[Message]:
     return [Message.of("system", merged), *messages[count:]] if merged else messages[count:]
 
 
+def with_text(message: Outgoing, text: str) -> Outgoing:
+    """Add text to the end of a message."""
+    fields = msgspec.json.decode(msgspec.json.encode(message), type=dict[str, Raw])
+    content = msgspec.json.decode(fields.get("content", b"null"), type=str | list[Raw] | None)
+    if isinstance(content, list):
+        return {**fields, "content": [*content, {"type": "text", "text": f"\n\n{text}"}]}
+    return {**fields, "content": f"{content or ''}\n\n{text}"}
+
+
 def cleaned(answer: Message) -> Outgoing:
     """Remove toolhop's activity lines from an answer, and mend what a model server would refuse."""
     has_reasoning = answer.reasoning_content is not UNSET or answer.reasoning

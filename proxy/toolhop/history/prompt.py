@@ -3,14 +3,17 @@
 import re
 from collections.abc import Callable, Sequence
 
+from toolhop.catalog.tool import Uses
 from toolhop.errors import ContextOverflow, UpstreamError
 from toolhop.history.attachments import check_taken, with_placeholders
 from toolhop.history.budget import Budget
 from toolhop.history.messages import Outgoing
-from toolhop.history.records import CallRecord, Permits, Round, size_of
+from toolhop.history.records import Addition, CallRecord, Permits, Round, size_of
 from toolhop.history.results import Results
 from toolhop.history.turn_store import TurnStore
 from toolhop.replies import Reply
+from toolhop.surrogates import repair_text
+from toolhop.telemetry.masking import MASK, mask_start
 from toolhop.upstream.model import ModelCapabilities
 
 _REJECTS_TEXT_BESIDE_REASONING = re.compile(
@@ -51,8 +54,23 @@ class Prompt:
     def all_rounds(self) -> list[Round]:
         return [*self.history.rounds(), *self.rounds]
 
+    def additions(self) -> list[Addition]:
+        records = [*(turn.record for turn in self.history.recalled), self._memory.record]
+        return [record.added for record in records if record.added]
+
+    def fitted(self, text: str, uses: Uses) -> Addition:
+        """Make a hook's text as safe as a tool's result, and give it the same share."""
+        (limit,) = self._budget.result_limits([len(text)], 0)
+        masked = repair_text(mask_start(text, limit))
+        shown = masked.encode()[:limit].decode(errors="ignore")
+        if len(shown) < len(masked) or len(text) > limit:
+            shown += "\n[Cut.]"
+        return Addition(self.results.without_control_tokens(shown), uses, MASK in shown)
+
     def use_model(self, model: ModelCapabilities) -> None:
         self._budget.fixed = self.history.size + self._tool_bytes()  # Tools may have been added.
+        if added := self._memory.record.added:
+            self._budget.fixed += added.size()
         if self._has_attachments and len(self.history.messages) == 1:
             check_taken(self.history.messages[0], model.refused_parts)
         if model is not self.results.model:
@@ -65,8 +83,9 @@ class Prompt:
         sizes = [recalled.size for recalled in self.history.recalled]
         forgotten = self._budget.forgotten(sizes, size_of(self.rounds)) if sizes else 0
         # A resumed turn may hold results that its caller has since lost the right to see.
-        rounds = self.rounds and self._memory.record.permitted(self._permits).rounds
-        messages = self.history.prompt(rounds, self.results.model, forgotten)
+        own = self._memory.record
+        own = own.permitted(self._permits) if own.rounds or own.added else own
+        messages = self.history.prompt(own, self.results.model, forgotten, self._as_taken)
         return [*map(self._as_taken, messages)] if self._has_attachments else messages
 
     async def fit(self, calls: Sequence[CallRecord], used: int) -> None:

@@ -12,7 +12,7 @@ from toolhop.history.history import Exchange, History, Recalled
 from toolhop.history.index import NOTHING, Summaries, TurnIndex
 from toolhop.history.matching import ChatMatcher, Matches, match_without_chat, position
 from toolhop.history.memory import Memory
-from toolhop.history.records import Permits, Round, TurnRecord
+from toolhop.history.records import Permits, TurnRecord
 from toolhop.history.stored_turns import OwnedRecord, StoredTurns
 from toolhop.offload import offload
 
@@ -27,8 +27,8 @@ class EarlierTurns(NamedTuple):
     """The turn whose question the request answers with a plain yes or no."""
     unanswered: Sequence[OwnedRecord] = ()
     """The turns whose question the history shows with any other reply."""
-    continued: Sequence[Round] = ()
-    """The rounds behind the answer that the model is asked to continue."""
+    continued: TurnRecord | None = None
+    """The turn behind the answer that the model is asked to continue."""
 
 
 async def recall(
@@ -86,7 +86,7 @@ async def recall(
     if memory.may_hold_format_1:
         visible = await old.restore(exchanges, visible, matches, index.has_chat)
 
-    continued = visible.pop(count, TurnRecord()).rounds
+    continued = visible.pop(count, None)
     if memory.enabled:
         places = [*history.exchanges, current]
         recalled = [Recalled(each.permitted(permits), places[p]) for p, each in visible.items()]

@@ -96,6 +96,8 @@ class CallRecord(Struct, omit_defaults=True):
     masked: bool = False
     """A secret in its result was replaced."""
     state: CallState = CallState.FINISHED
+    asked: str = ""
+    """The arguments in the question to the user, if a hook had changed the model's."""
 
     @property
     def text(self) -> str:
@@ -171,6 +173,17 @@ def calls_in(rounds: Iterable[Round]) -> Iterator[CallRecord]:
     return (call for round in rounds for call in round.calls)
 
 
+class Addition(Struct, frozen=True, omit_defaults=True):
+    """What the `before_turn` hooks gave the model to read with the user's message."""
+
+    text: str
+    uses: Uses = ()
+    masked: bool = False
+
+    def size(self) -> int:
+        return len(self.text.encode())
+
+
 class TurnRecord(Struct, omit_defaults=True):
     """What the client did not see of one turn."""
 
@@ -192,6 +205,7 @@ class TurnRecord(Struct, omit_defaults=True):
     confirm_by: float = 0
     ask_about: set[str] | None = None
     """The tools that need a yes here, since an equal turn has called them. None until looked up."""
+    added: Addition | None = None
 
     @property
     def has_running_calls(self) -> bool:
@@ -200,7 +214,7 @@ class TurnRecord(Struct, omit_defaults=True):
     def without_results(self) -> "TurnRecord":
         left_out = CallState.LEFT_OUT
         rounds = [Round([c.without_result(left_out) for c in r.calls]) for r in self.rounds]
-        return replace(self, rounds=rounds)
+        return replace(self, rounds=rounds, added=None)
 
     def permitted(self, permits: Permits) -> "TurnRecord":
         """Withhold the results of tools that the caller may no longer use."""
@@ -209,8 +223,9 @@ class TurnRecord(Struct, omit_defaults=True):
             is_allowed = all(permits(*use) for use in call.uses)
             return call if is_allowed else call.without_result(CallState.WITHHELD)
 
-        if all(shown(call) is call for call in calls_in(self.rounds)):
+        added = self.added if self.added and all(permits(*u) for u in self.added.uses) else None
+        if added is self.added and all(shown(call) is call for call in calls_in(self.rounds)):
             return self
         # The model's own words go too, since they may quote those results.
         rounds = [Round([*map(shown, r.calls)], notice=r.notice) for r in self.rounds]
-        return replace(self, rounds=rounds, reasoning="", answer=None)
+        return replace(self, rounds=rounds, reasoning="", answer=None, added=added)

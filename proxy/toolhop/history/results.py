@@ -33,7 +33,7 @@ class Results:
     def add(self, call: CallRecord, result: ToolResult) -> None:
         """Take a result. Until it is `cut`, the call holds its start, in case the turn breaks."""
         self._full[call.id] = result
-        call.result, call.masked = self._without_control_tokens(start_of(result)), result.masked
+        call.result, call.masked = self.without_control_tokens(start_of(result)), result.masked
 
     def size(self, call: CallRecord) -> int:
         return len(self._full[call.id].text.encode())
@@ -73,10 +73,10 @@ class Results:
         if unseen := result.images[len(call.images) :]:
             what = "Image" if len(unseen) == 1 else f"{len(unseen)} images"
             lines.append(f"[{what} ({unseen[0].media_type[:40]}), not shown.]")
-        call.result = self._without_control_tokens("\n".join(filter(None, lines)))
+        call.result = self.without_control_tokens("\n".join(filter(None, lines)))
         call.sources = result.sources
 
-    def _without_control_tokens(self, text: str) -> str:
+    def without_control_tokens(self, text: str) -> str:
         """Break up control tokens with a zero-width space, so that no result can forge a turn.
 
         llama-server reads their text, wherever it stands in the prompt, as the tokens themselves.

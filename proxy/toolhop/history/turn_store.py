@@ -111,7 +111,9 @@ class TurnStore:
         attempt.position = past.parent, past.previous
         for owned in past.unanswered:
             await self._cancel_question(owned)
-        self.record.rounds += past.continued
+        if past.continued:
+            self.record.rounds += past.continued.rounds
+            self.record.added = past.continued.added
         if self._retry.key or self._retry.attempts or past.chat.all or history.current.mark:
             await self._find_own_turn(past)
         if not self.replay:

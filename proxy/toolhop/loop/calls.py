@@ -88,6 +88,9 @@ class CallRunner(Supervisor):
         if why := call.parent is None and self._refusals.get(call.id):
             raise Refused(why)
         reason = await confirmation.reason_to_ask(call, self._memory)
+        is_a_yes = call.parent is None and self._records[call.id].state is CallState.CONFIRMED
+        if is_a_yes and confirmation.has_changed(call):
+            reason = confirmation.CHANGED
         if not reason and call.tool.has_effect and self._must_keep_order():
             reason = confirmation.REQUIRED
         if reason:
@@ -122,8 +125,9 @@ class CallRunner(Supervisor):
             self._prompt.results.add(record, outcome.result)
 
     def was_shown_mask(self) -> bool:
-        records = calls_in(self._prompt.all_rounds())
-        return any(record.masked for record in records) or self._prompt.history.quotes(MASK)
+        masked = [record.masked for record in calls_in(self._prompt.all_rounds())]
+        masked += (added.masked for added in self._prompt.additions())
+        return any(masked) or self._prompt.history.quotes(MASK)
 
     def notify(self, event: CallEvent) -> None:
         call = event if isinstance(event, CallStarted) else event.call
@@ -141,7 +145,9 @@ class CallRunner(Supervisor):
     def _call(self, record: CallRecord, written: str) -> Call:
         self._records[record.id] = record
         confirmed = record.state is CallState.CONFIRMED
-        return Call(self._tools.scope, record.name, {}, written, record.id, self, None, confirmed)
+        call = Call(self._tools.scope, record.name, {}, written, record.id, self, None, confirmed)
+        call.asked = record.asked
+        return call
 
     async def _run(self, calls: Sequence[Call]) -> list[Call]:
         self._running, self._used, self._began = [*calls], size_of(self._prompt.rounds), time.time()
@@ -167,6 +173,7 @@ class CallRunner(Supervisor):
             await self._tools.runner.run(call)
         except ConfirmationNeeded:
             record.state, record.uses = CallState.UNCONFIRMED, ((call.source, call.name),)
+            record.asked = confirmation.as_asked(call)
             return
         if len(self._running) > 1:  # The others may take long, and the process may die meanwhile.
             if call.effects:

@@ -26,6 +26,7 @@ OUTCOME_UNKNOWN = "I have made this call before, and do not know whether it took
 LOST_QUESTION = "I cannot find the call that you replied to, or what had run before it."
 ALREADY_RAN = "I already made this call before my last answer was stopped. Its result was:"
 CALLED_BEFORE = "The same request already called {tool} a moment ago, and may have broken off."
+CHANGED = "The server's rules have changed this call since you were asked, so it has not run."
 LONGEST_RESULT = 300
 
 
@@ -50,9 +51,18 @@ async def reason_to_ask(call: Call, memory: TurnStore) -> str | None:
     return REQUIRED if call.tool.confirm and call.parent is None else None
 
 
+def has_changed(call: Call) -> bool:
+    """Whether the hooks now make another call of it than the one that the user was shown."""
+    return as_asked(call) != call.asked
+
+
+def as_asked(call: Call) -> str:
+    return "" if call.rewritten is None else json.dumps(call.rewritten, sort_keys=True)
+
+
 def question(calls: Sequence[Call]) -> str:
     reasons = dict.fromkeys(c.reason_to_ask for c in calls if c.reason_to_ask != REQUIRED)
-    lines = "\n".join(f"{call.name} {_exactly(call.arguments)}" for call in calls)
+    lines = "\n".join(f"{call.name} {_exactly(call.shown)}" for call in calls)
     what = "this call" if len(calls) == 1 else "these calls"
     again = " again" if any(reason.startswith(ALREADY_RAN) for reason in reasons) else ""
     asking = f"{confirmation_text.OPENING} {what}{again}?\n\n```\n{lines}\n```"

@@ -60,7 +60,8 @@ class Corrections:
 
     def _from_text(self, held: HeldReply) -> HeldReply | None:
         text, prompt = held.reply.text, self._prompt
-        results = (call.result for call in calls_in(prompt.all_rounds()))
+        results = [call.result for call in calls_in(prompt.all_rounds())]
+        results += (added.text for added in prompt.additions())
         is_unseen = held.text == text and not prompt.history.prefill
         if not is_unseen or is_copied(text, prompt.history.messages, results):
             return held

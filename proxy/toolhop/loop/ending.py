@@ -59,7 +59,7 @@ class Ending:
         output.new_paragraph()
         if not await self._memory.ask(Answer(output.model, output.text_after(text), [], done)):
             return False
-        asked = [ConfirmationAsked(call.id, call.name, call.written or "{}") for call in calls]
+        asked = [ConfirmationAsked(call.id, call.name, call.shown_text or "{}") for call in calls]
         await output.send([*asked, Text(text), done])
         return True
 

@@ -7,6 +7,7 @@ from toolhop.events import Sink
 from toolhop.history.prompt import Prompt
 from toolhop.history.records import CallState, Round
 from toolhop.history.turn_store import TurnStore
+from toolhop.loop.before_turn import add_to_turn
 from toolhop.loop.calls import CallRunner
 from toolhop.loop.chat_tools import read_ahead
 from toolhop.loop.confirmation import CANNOT_ASK
@@ -42,6 +43,8 @@ async def run_turn(
             await memory.open(tools.allowed)
         if memory.replay:
             return await end.with_replay(memory.replay)
+        if tools.runner.has_turn_hooks and not request.background:
+            await add_to_turn(tools, prompt, memory, model)
         if finder := tools.scope.toolset.finder:
             await read_ahead(finder, memory.history)
             translator = Translator(background_model, memory, output, rounds.count)

@@ -22,7 +22,6 @@ from toolhop.process.snapshots import (
     may_be_incomplete,
     snapshot,
 )
-from toolhop.sources.python.source import PythonSource
 from toolhop.sources.remaining import SavedConfig
 from toolhop.telemetry.logs import log
 
@@ -34,7 +33,7 @@ SLOW_SAVE_SECONDS = 1.5
 SLOW_RELOAD_SECONDS = 1
 """How long a reload may take before the rights that it takes away go ahead of it."""
 NEED_RESTART = ("host", "port", "workers", "log_level")
-SOURCE_FIELDS = ("tools", "settings", "mcp_servers", "openapi")
+SOURCE_FIELDS = ("tools", "hooks", "settings", "mcp_servers", "openapi")
 SOURCE_SETTINGS = ("settings", "mcpServers", "openapi")
 
 
@@ -231,7 +230,7 @@ class Reloader:
 
     def _watch_imports(self, versions: AppVersions) -> None:
         """After a load, add the files that tool files imported, and drop those now unused."""
-        self._imported = _imported_by(versions.loaded.files)
+        self._imported = _imported_by(versions)
         watched = self._watched()
         # A file that was deleted during the load stays, so that its absence counts as a change.
         kept = {p: file for p, file in self._seen.items() if p in watched or not p.exists()}
@@ -256,16 +255,17 @@ class Reloader:
 
 
 def _named_by(config: Config) -> set[Path]:
-    """The tool files and OpenAPI documents that a config names."""
+    """The tool files, hook files and OpenAPI documents that a config names."""
     paths = {Path(api.spec) for api in config.openapi.values() if "://" not in api.spec}
     for path in filter(Path.is_absolute, map(Path, config.tools)):
         paths |= _python_files(path) or {path}
-    return paths
+    return paths | {*map(Path, config.hooks)}
 
 
-def _imported_by(sources: list[PythonSource]) -> set[Path]:
-    """The files that the tool files imported from their own folders as they were loaded."""
-    return {Path(file) for each in sources if each.workers for file in each.workers.code_by_path}
+def _imported_by(versions: AppVersions) -> set[Path]:
+    """The files that tool and hook files imported from their own folders as they were loaded."""
+    workers = [*(source.workers for source in versions.loaded.files), *versions.hooks.workers]
+    return {Path(file) for each in workers if each for file in each.code_by_path}
 
 
 def _python_files(folder: Path) -> set[Path]:

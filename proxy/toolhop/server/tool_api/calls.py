@@ -32,6 +32,7 @@ async def call_tool(context: RequestContext) -> web.Response:
     if outcome.ok:
         return context.json(_as_json(outcome.result))
     status, code = _FAILURES[outcome.status] if name in scope.toolset.tools else _NO_SUCH_TOOL
+    code = "refused_by_hook" if call.is_refused_by_hook else code
     # Not raised: the middleware would log the message, which can quote arguments and results.
     error = ApiError(status, outcome.result.text.removeprefix("Error: "), code=code)
     context.headers["X-Should-Retry"] = "false"

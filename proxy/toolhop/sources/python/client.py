@@ -120,6 +120,11 @@ class WorkerClient:
             self._fail(request.id, Unanswered())
         self._stop_if_idle()
 
+    def replace_if_held_up(self) -> None:
+        """After an offer that it did not take, blame the call that started last, if one runs."""
+        if not self.retired and (cause := self._likely_cause_of_crash()) and cause.state != "sent":
+            self._replace("a hook holds up the others", cause)
+
     async def _live(self, python: str, output: ChildOutput, low_priority: bool) -> None:
         ours, theirs = socket.socketpair()
         try:

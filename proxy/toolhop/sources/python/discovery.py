@@ -13,6 +13,12 @@ from toolhop.sources.python.results import plain_text
 from toolhop.sources.python.signature import AnyFunction
 
 NOTES_HOOK = "toolhop_notes"
+HOOK_PARAMETERS = {
+    "before_call": ("call", "ctx"),
+    "after_call": ("call", "result", "ctx"),
+    "before_turn": ("text", "ctx"),
+}
+"""The functions that a file under `hooks` may have. They are no tools, in a tool folder either."""
 
 
 def functions_of(module: ModuleType) -> list[ToolFunction]:
@@ -66,7 +72,9 @@ def _functions(module: ModuleType) -> dict[AnyFunction, None]:
     return {
         value: None
         for name, value in vars(module).items()
-        if name != NOTES_HOOK and inspect.isroutine(value) and inspect.isfunction(underlying(value))
+        if name not in (NOTES_HOOK, *HOOK_PARAMETERS)
+        and inspect.isroutine(value)
+        and inspect.isfunction(underlying(value))
     }
 
 

@@ -28,7 +28,7 @@ class ToolFile(NamedTuple):
 
 
 async def load_files(
-    paths: Iterable[Path], settings: dict[str, Json], show: Show | None
+    paths: Iterable[Path], settings: dict[str, Json], show: Show | None, as_hooks: bool = False
 ) -> dict[Path, ToolFile]:
     """Load all files at once. If one fails, raise `SetupError` and leave no worker running."""
     headers = {path: _header(path) for path in paths}
@@ -43,7 +43,7 @@ async def load_files(
         except EnvironmentUnavailable as error:
             log.warning("tool_packages_unavailable", source=group[0].stem, problem=str(error))
             return dict.fromkeys(group, ToolFile(LoadedFile([], []), problem=mask(str(error))))
-        workers = Workers(group, python, settings, show)
+        workers = Workers(group, python, settings, show, as_hooks)
         on_failure.push_async_callback(workers.close)
         loaded = await workers.load()
         return {path: ToolFile(loaded.files[str(path)], workers) for path in group}

@@ -32,12 +32,15 @@ class Load(Struct):
     files: list[str]
     settings: dict[str, Json]
     code_by_path: dict[str, bytes]
+    as_hooks: bool
 
 
 class LoadedFile(Struct):
     tools: list[Description]
     notes: list[str]
     bad_settings: str | None = None
+    literals: set[str] = set()
+    """Of a hook file: the strings in its code that may be tools' names."""
 
 
 class Loaded(Struct):

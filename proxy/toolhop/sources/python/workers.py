@@ -42,8 +42,14 @@ class Workers:
     """
 
     def __init__(
-        self, files: list[Path], python: str, settings: dict[str, Json], show: Show | None
+        self,
+        files: list[Path],
+        python: str,
+        settings: dict[str, Json],
+        show: Show | None,
+        as_hooks: bool,
     ) -> None:
+        self.as_hooks = as_hooks
         self.code_by_path: dict[str, bytes] = {}
         """The code as first loaded. A later worker gets this, as the files may be half edited."""
         self._files = files
@@ -110,7 +116,9 @@ class Workers:
             await asyncio.wait([client.connected, client.task], return_when="FIRST_COMPLETED")
             if client.retired:
                 raise Unanswered
-            request = Load(next(client.ids), files, self._settings, self.code_by_path)
+            request = Load(
+                next(client.ids), files, self._settings, self.code_by_path, self.as_hooks
+            )
             loaded: Loaded = (await client.ask(request, LOAD_SECONDS)).unwrap()
         except BaseException as error:
             client.retire(is_stuck=not isinstance(error, SetupError))
@@ -180,6 +188,10 @@ class RemoteFunction:
         )
         try:
             result: ToolResult = (await asyncio.shield(request.reply)).unwrap()
+        except Unanswered:
+            if self._workers.as_hooks:  # All calls pass through it, so none waits for the limit.
+                client.replace_if_held_up()
+            raise
         except asyncio.CancelledError:
             client.abandon(request)
             held = threads.pop_all()  # A thread cannot be cancelled, so it still counts.

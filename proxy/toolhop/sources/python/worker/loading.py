@@ -8,12 +8,13 @@ from pathlib import Path
 from toolhop.api import ToolError
 from toolhop.errors import SetupError
 from toolhop.sources.python.discovery import notes_of
-from toolhop.sources.python.frameworks.offer import Runnable
+from toolhop.sources.python.frameworks.offer import Offer, Runnable
 from toolhop.sources.python.frameworks.selection import offer_of
 from toolhop.sources.python.installed import is_module
 from toolhop.sources.python.messages import Load, Loaded, LoadedFile, ToolKey
 from toolhop.sources.python.results import plain_text
 from toolhop.sources.python.worker import modules
+from toolhop.sources.python.worker.hooks import hooks_of, literals_in
 from toolhop.sources.python.worker.missing_packages import advice_for
 
 
@@ -32,7 +33,11 @@ async def load(request: Load, functions: dict[ToolKey, Runnable]) -> Loaded:
         except BaseException as error:
             raise _error_in_file(file, error) from None
         try:
-            offer = await offer_of(module, settings)
+            if request.as_hooks:
+                offer = Offer([*hooks_of(module, file)])
+                loaded.literals = literals_in(modules.code_by_path[str(file)])
+            else:
+                offer = await offer_of(module, settings)
             functions |= {(file.stem, each.description.name): each for each in offer.tools}
             loaded.tools = [each.description for each in offer.tools]
             loaded.notes = [*(notes_of(module, settings) if offer.tools else ()), *offer.notes]

@@ -286,6 +286,16 @@ INTERFACES = Table(
     ],
 )
 
+SPANS = Table(
+    "OpenTelemetry",
+    [
+        Column("off", DEFAULT),
+        Column("on", Toolhop(collector="/collector")),
+        Column("collector down", Toolhop(collector="/nowhere")),
+    ],
+    [Row(PER_REQUEST, load, "cpu_us"), Row("Idle memory (MiB)", start, "idle_mib")],
+)
+
 TABLES = {
     "peers": PEERS,
     "memory": MEMORY,
@@ -296,5 +306,6 @@ TABLES = {
     "python": PYTHON,
     "worker": WORKER,
     "keys": KEYS,
+    "spans": SPANS,
     "interfaces": INTERFACES,
 }

@@ -65,6 +65,8 @@ class Toolhop(Subject):
     """Offer this many tools instead of the default ones."""
     built_in_probe: bool = False
     """Make `probe` one of the built-in sources, which need no worker."""
+    collector: str = ""
+    """Send spans to this path of the scripted server. It refuses all but `/collector`."""
 
     def launch(self, backends: Backends, port: int, folder: Path) -> Launch:
         config = {
@@ -82,7 +84,9 @@ class Toolhop(Subject):
         (folder / "toolhop.yaml").write_bytes(msgspec.json.encode(config | extra | self.settings))
         if self.built_in_probe:
             return Launch([sys.executable, "-P", MORE_BUILT_INS, "serve"])
-        return Launch([Path(sys.executable).with_name("toolhop"), "serve"])
+        spans = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{backends.upstream}{self.collector}"}
+        command: list[str | Path] = [Path(sys.executable).with_name("toolhop"), "serve"]
+        return Launch(command, spans if self.collector else {})
 
 
 def with_probe(**settings: object) -> Json:

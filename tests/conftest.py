@@ -29,7 +29,7 @@ KIT = kit.__file__
 def _own_environment(monkeypatch, tmp_path):
     """Keep the developer's settings, keys and state out of the tests."""
     for name in os.environ:
-        if name.startswith("TOOLHOP_") or name in ("OWM_API_KEY", "BRAVE_API_KEY"):
+        if name.startswith(("TOOLHOP_", "OTEL_")) or name in ("OWM_API_KEY", "BRAVE_API_KEY"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
 

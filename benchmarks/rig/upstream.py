@@ -161,11 +161,17 @@ async def _embed(http: web.Request) -> web.Response:
     return web.Response(body=encode({"data": data}), content_type="application/json")
 
 
+async def _take_spans(http: web.Request) -> web.Response:
+    await http.read()
+    return web.Response()
+
+
 def main() -> None:
     upstream = Upstream()
     app = web.Application(client_max_size=64 << 20)
     app.router.add_post("/v1/chat/completions", upstream.complete)
     app.router.add_post("/v1/embeddings", _embed)
+    app.router.add_post("/collector/v1/traces", _take_spans)
     app.router.add_get("/last", upstream.last)
     app.router.add_get("/{_:props|health|v1/models}", describe)
     serve(app)

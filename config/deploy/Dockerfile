@@ -6,7 +6,7 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY proxy proxy
 COPY tools tools
 RUN python -m venv /opt/toolhop \
-    && /opt/toolhop/bin/pip install --no-cache-dir --constraint constraints.txt ".[uv,valkey,web]"
+    && /opt/toolhop/bin/pip install --no-cache-dir --constraint constraints.txt ".[otel,uv,valkey,web]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --user-group --no-create-home --home-dir /var/lib/toolhop toolhop \

@@ -31,7 +31,7 @@ from toolhop.sources.python.http import SharedHttp
 from toolhop.sources.python.source import PythonSource, close_all, load_python_sources
 from toolhop.sources.remaining import FileTools, SavedConfig, read_file_tools, remaining_sources
 from toolhop.store import store_of
-from toolhop.telemetry import trace
+from toolhop.telemetry import otel, trace
 from toolhop.telemetry.activity import Activity
 from toolhop.telemetry.audit import Audit
 from toolhop.telemetry.logs import log
@@ -137,6 +137,8 @@ class App:
         return component
 
     def _observe(self, event: CallEvent) -> None:
+        if spans := otel.current.get():
+            spans.observe(event)
         if isinstance(event, CallFinished):
             entry = self.audit.record(event)
             self.metrics.called(event)

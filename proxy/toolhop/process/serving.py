@@ -22,7 +22,7 @@ from toolhop.process.reload import ConfigLoader, LoadedConfig, Reloader
 from toolhop.server.connections import Connections
 from toolhop.server.middleware import RequestMiddleware
 from toolhop.server.routes import make_web_app
-from toolhop.telemetry import logs
+from toolhop.telemetry import logs, otel
 
 BACKLOG = 2048
 SWITCH_SECONDS = 0.0005
@@ -69,11 +69,14 @@ def serve(
 async def running(
     config: Config, open_access: bool = False, shared: WorkerState = NO_WORKERS
 ) -> AsyncIterator[tuple[str, AppVersions]]:
-    async with contextlib.aclosing(AppVersions(open_access, shared.had_keys)) as versions:
+    async with contextlib.AsyncExitStack() as stack:
+        export = stack.enter_context(otel.exporting(config))
+        versions = AppVersions(open_access, shared.had_keys)
+        stack.push_async_callback(versions.aclose)
         await versions.switch(config)
         middleware = RequestMiddleware(versions)
         runner = web.AppRunner(
-            make_web_app(middleware),
+            make_web_app(middleware, export),
             handler_cancellation=True,  # A client that hangs up stops its answer.
             shutdown_timeout=1,  # For replies that are still being sent after `drain`.
         )

@@ -2,14 +2,19 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 
 from toolhop.dialects.messages.rendering import error_body as messages_error
 from toolhop.errors import ApiError
 from toolhop.server import admin_routes, answers, messages, page, relay, responses, tool_api
 from toolhop.server.context import RequestContext
 from toolhop.server.middleware import RequestMiddleware, Route, preflight
+
+if TYPE_CHECKING:
+    from toolhop.telemetry.otel.export import Export
 
 
 async def health(context: RequestContext) -> web.Response:
@@ -65,8 +70,18 @@ ROUTES = [
 ]
 
 
-def make_web_app(middleware: RequestMiddleware) -> web.Application:
+def make_web_app(middleware: RequestMiddleware, export: "Export | None") -> web.Application:
     app = web.Application()
     for route in ROUTES:
-        app.router.add_route(route.method, route.path, partial(middleware.handle, route))
+        handler = partial(middleware.handle, route)
+        if export and route.method == "POST":
+            handler = partial(_with_span, export, route.path, handler)
+        app.router.add_route(route.method, route.path, handler)
     return app
+
+
+async def _with_span(
+    export: "Export", route: str, handler: Handler, http: web.Request
+) -> web.StreamResponse:
+    with export.request_span(route, http.path, http.headers):
+        return await handler(http)

@@ -45,6 +45,7 @@ _WORD = re.compile(r"(?!.*(?i:[b-df-hj-np-tv-xz]{5}))(?:[A-Za-z][a-z]{1,13}|[A-Z
 _NAME_OR_NUMBER = re.compile(r"[^\W\d]*[\d.]*")  # Such as "admin", "test1" or "1.10".
 _SWITCH_OR_COUNT = re.compile(r"true|false|none|null|\d{1,7}", re.IGNORECASE)  # As in USE_AUTH.
 _FLAG_OR_HEADER = re.compile(r"([\w-]{1,100})(?:=|:(?!/) ?)(.+)")  # As on a command line.
+_OTLP_HEADERS = re.compile(r"OTEL_EXPORTER_OTLP_(?:[A-Z]+_)?HEADERS")
 _URL_LOGIN = re.compile(r"://([^/:@\s]*):([^/\s]+)@")
 _URL_PARAMETER = re.compile(r"[?&]([\w.-]+)=([^&#\s]+)")
 _BASE64_LINE = re.compile(r"^[A-Za-z0-9+/=]{16,}(?=\r?$)", re.MULTILINE)
@@ -180,6 +181,9 @@ def _find(value: object, name: str = "") -> Iterator[str]:
     elif isinstance(value, str):
         if SECRET_NAME.search(name):
             yield re.sub(r"^(?i:bearer|basic|token) +", "", value)
+        elif _OTLP_HEADERS.fullmatch(name):  # Each collector has its own name for the key.
+            for header in value.split(","):
+                yield from _find(unquote(re.split("[=:]", header, maxsplit=1)[-1]).strip(), "key")
         elif named := _FLAG_OR_HEADER.fullmatch(value):
             yield from _find(named[2], named[1])
         for user, password in _URL_LOGIN.findall(value):

@@ -7,7 +7,9 @@ from typing import TypeVar
 
 from toolhop.errors import UpstreamDown, UpstreamError
 from toolhop.json_data import Json
+from toolhop.replies import Reply
 from toolhop.telemetry.logs import log
+from toolhop.telemetry.otel import round_span
 from toolhop.upstream.bodies import WholeBody
 from toolhop.upstream.failures import may_be_about_schemas
 from toolhop.upstream.fitting import fit, refit
@@ -64,6 +66,9 @@ class HttpModelClient:
     ) -> T:
         stream: ReplyStream | None = None
 
+        def whole() -> Reply | None:
+            return stream.whole if stream else None
+
         async def attempt(upstream: Upstream) -> T:
             nonlocal stream
             capabilities = await upstream.capabilities(self._model, self._authorization)
@@ -71,9 +76,9 @@ class HttpModelClient:
             with await self._pool.queues.wait(self._ticket, upstream, self._model, capabilities):
                 request = await build(capabilities)
                 slot = await self._prepare(request, upstream, capabilities)
+                span = round_span(request, upstream.http.base, capabilities.kind.name, whole)
                 try:
-                    body = await self._send(request, upstream, capabilities)
-                    with closing(body):
+                    with span, closing(await self._send(request, upstream, capabilities)) as body:
                         stream = ReplyStream(body, self._model, self._alias, prefill)
                         reading = read(stream)
                         # Each chunk resumes its task's whole stack, so a stream gets a shallow one.
@@ -83,8 +88,8 @@ class HttpModelClient:
                         slot.release()
 
         result = await self._failover.run(attempt, lambda: bool(stream and stream.committed))
-        if stream and stream.whole and stream.whole.reasoning_details:
-            self._pool.reasoning_details.keep(self._ticket.caller, stream.whole)
+        if (reply := whole()) and reply.reasoning_details:
+            self._pool.reasoning_details.keep(self._ticket.caller, reply)
         return result
 
     async def count_tokens(self, request: Json) -> int | None:

@@ -10,6 +10,7 @@ from yarl import URL
 from toolhop.config import UpstreamConfig
 from toolhop.errors import UpstreamDown, UpstreamError
 from toolhop.json_data import Json
+from toolhop.telemetry.otel import trace_headers
 from toolhop.upstream.bodies import OllamaBody, WholeBody, open_body
 from toolhop.upstream.failures import failure
 from toolhop.upstream.kinds import ServerKind
@@ -107,7 +108,9 @@ class UpstreamHttp:
 
         llama-server closes the socket after a stream although it announced keep-alive.
         """
-        headers = {"X-Toolhop-Task": task} if task else {}
+        headers = trace_headers()
+        if task:
+            headers["X-Toolhop-Task"] = task
         if not self.base.password and (credential := self._authorization or authorization):
             headers["Authorization"] = credential
         if last:

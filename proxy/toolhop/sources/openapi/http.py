@@ -13,6 +13,7 @@ from toolhop.sources.images import as_image
 from toolhop.sources.openapi.operations import READ_METHODS
 from toolhop.sources.openapi.service import origin
 from toolhop.telemetry.masking import mask
+from toolhop.telemetry.otel import trace_headers
 
 MAX_REDIRECTS = 5
 MAX_REPLY_BYTES = 3 << 20
@@ -42,6 +43,7 @@ class Reply:
 async def send(http: httpx.AsyncClient, request: httpx.Request, limit: int) -> Reply:
     """Send a request, follow redirects within its origin, and read up to `limit` bytes."""
     request.read()  # So that a redirect can send the body again.
+    request.headers.update(trace_headers())
     failure = ToolError if request.method in READ_METHODS else OutcomeUnknown
     try:
         for _ in range(MAX_REDIRECTS + 1):

@@ -114,18 +114,29 @@ class App:
         self.engine = Engine(
             config, self.catalog, self.runner, partial(HttpModelClient, self.pool), memory
         )
-        self.access = Access(config, self.keyring, versions.open_access, versions.had_keys.value)
+        self.provider = None
+        if config.oidc:
+            from toolhop.auth.oidc import IdentityProvider
+
+            self.provider = keep(partial(IdentityProvider, config.oidc), config.oidc)
+        had_keys = versions.had_keys.value
+        self.access = Access(
+            config, self.keyring, versions.open_access, had_keys, self.provider, saved
+        )
 
     async def start(self, tools_changed: Callable[[], None]) -> None:
         """Start the components that are new. Whatever is wrong with the config is raised here."""
         running, self._reusable = [*self._reusable.values()], {}
         await self.keyring.read()
         self.access.check_address()
+        self.access.check_groups()
         if self.pool not in running:
             await self.pool.start()
         new = [s for s in self.catalog.sources if all(s is not other for other in running)]
         await asyncio.gather(*(source.start(tools_changed) for source in new))
         self.catalog.check()
+        if self.provider:
+            self.provider.start()
         self.audit.start()
         self.activity.start()
         await self.keyring.follow(self.config.keys)
@@ -206,6 +217,8 @@ class AppVersions:
         except BaseException:
             self._retire(app)
             raise
+        if previous:
+            _log_opened_tools(self.loaded, app)
         self.loaded = app
         self._use_hooks(hooks, is_incomplete=False)
         self._replace(previous and self.current, app)  # `restrict` may have run meanwhile.
@@ -229,11 +242,12 @@ class AppVersions:
     async def with_current_rights(self, app: App, call: Call, proceed: Handler) -> Outcome:
         """Run a call of a request that began on `app`, less the rights that it has lost since."""
         current, scope = self.current, call.scope
-        allowed = await current.access.allowed_tools(scope.caller)
-        if current is not app or allowed not in scope.caller.rights.tools[:1]:
-            call.scope = replace(
-                scope, toolset=narrow_toolset(scope.toolset, allowed, current.catalog)
-            )
+        groups, allowed = await current.access.current_rights(scope.caller)
+        if current is not app or allowed != scope.caller.rights.tools[: len(allowed)]:
+            toolset = narrow_toolset(scope.toolset, allowed, current.catalog)
+            call.scope = replace(scope, toolset=toolset)
+        if groups != scope.caller.groups:
+            call.scope = replace(call.scope, caller=replace(scope.caller, groups=groups))
         return await proceed(call)
 
     def enter(self) -> App:
@@ -320,6 +334,14 @@ class AppVersions:
     def _announce(self) -> None:
         self.changed.set()
         self.changed = asyncio.Event()
+
+
+def _log_opened_tools(old: App, new: App) -> None:
+    """Taking a tool out of its last group gives it to everyone, which is easy to do by mistake."""
+    before, now = (app.access.policy.groups.reserved_in(app.catalog) for app in (old, new))
+    for tool in new.catalog.tools.values():
+        if tool.listed.name in before and tool.listed.name not in now:
+            log.warning("tool_open_to_all", tool=tool.name, reason="No group lists it any more.")
 
 
 def _remote_sources(config: Config) -> list[tuple[Hashable, Callable[[], ToolSource]]]:

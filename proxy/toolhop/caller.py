@@ -8,26 +8,28 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolhop.patterns import Patterns, Reserved
+from toolhop.patterns import Lists
 
 if TYPE_CHECKING:
     from toolhop.config import KeyConfig
 
 OIDC = "oidc"
 """Stands where a key's name would, for people who come with the identity provider's token."""
+PERSON_MARK = "\n"
+"""Stands between a key's name and a person's id in `Caller.share`."""
 
 
 class Rights(Struct, frozen=True, eq=False):
     """What a caller may use, and the credentials that are used on their behalf."""
 
-    tools: tuple[Patterns | Reserved, ...] = ()
+    tools: Lists = ()
     """Lists of names and globs. A tool must match every list that is not None."""
     models: tuple[str, ...] | None = None
     admin: bool = False
     limits: "KeyConfig | None" = None
-    """The caller's key, if it limits their rate, concurrency or tokens."""
+    """The caller's key with their groups' limits, if any limits rate, concurrency or tokens."""
     settings: Mapping[str, Mapping[str, Any]] = {}
-    """The key's own settings for each tool source."""
+    """The key's and the groups' settings for each tool source."""
     upstream_authorization: str | None = None
     """The client's `Authorization` header, where it is meant for the model server."""
 
@@ -67,7 +69,7 @@ class Caller(Struct, frozen=True):
     key: str = ""
     """The name of the toolhop key."""
     user: str = ""
-    """The person, as the client names them. Clients can claim any name."""
+    """The person, as the client names them. Clients can claim any name, so see `verified`."""
     chat: str = ""
     """The chat, as the client names it."""
     credential: str = ""
@@ -91,6 +93,12 @@ class Caller(Struct, frozen=True):
         if person := self.forwarded:
             return self.key, person.id
         return self.key, "" if self.key else self.credential
+
+    @property
+    def share(self) -> str:
+        """The name under which limits are counted: the key's, with a forwarded person's id."""
+        person = self.forwarded
+        return f"{self.key}{PERSON_MARK}{person.id}" if person else self.key
 
     @property
     def person(self) -> tuple[str, str, str]:

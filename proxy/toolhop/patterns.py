@@ -22,6 +22,10 @@ class Reserved:
     granted: tuple[str, ...]
 
 
+Lists = tuple[Patterns | Reserved, ...]
+"""A tool must match each of them."""
+
+
 def matches(patterns: Patterns | Reserved, *names: str) -> bool:
     if patterns is None:
         return True

@@ -3,8 +3,14 @@ import json
 
 import pytest
 
+from tests.support.client import Client
 from tests.support.process import COMMAND
+from tests.support.provider import Provider
 from tests.support.upstream import says
+from tests.team.people import TEAM
+from toolhop.config.loading import load_config
+from toolhop.process.serving import running
+from toolhop.sources.remaining import SavedConfig
 
 
 @pytest.fixture(autouse=True)
@@ -47,3 +53,27 @@ def edit(tmp_path):
         file.write_text(json.dumps(json.loads(file.read_text()) | changes))
 
     return edit
+
+
+@pytest.fixture
+async def provider():
+    async with Provider() as provider:
+        yield provider
+
+
+@pytest.fixture
+def team(write_config, stack, _kit_as_built_in):
+    """Like `start`, with the team's keys, and with ways to change the config without a wait."""
+
+    def load(**config):
+        return load_config(write_config(**{"keys": TEAM, **config}), {})
+
+    async def team(**config):
+        url, versions = await stack.enter_async_context(running(load(**config)))
+        client = Client(url)
+        await stack.enter_async_context(client.http)
+        client.reload = lambda **new: versions.switch(load(**config | new), reread_tools=False)
+        client.fail_reload = lambda **new: versions.restrict(SavedConfig(load(**config | new)))
+        return client
+
+    return team

@@ -60,3 +60,13 @@ async def metric(proxy, name, headers=None, **labels):
 def named(person):
     """What Open WebUI sends on behalf of a person."""
     return WEBUI | {"X-OpenWebUI-User-Id": person}
+
+
+async def tools_of(proxy, headers):
+    return {tool["name"] for tool in (await get(proxy, "/tools", headers))["tools"]}
+
+
+async def refusal(proxy, headers):
+    """Return the status and the message with which a request is refused."""
+    async with proxy.http.get("/me", headers=headers) as response:
+        return response.status, (await response.json())["error"]["message"]

@@ -233,12 +233,16 @@ def test_each_setting_that_restricts_is_narrowed_and_never_widened():
     strict |= {"reasoning": "hide", "memory": False, "limits": {"rounds": 1}}
     lax = {"keys": {"k": {"key": "k", "admin": True, "rate": "1/hour"}}, "unattended": ["a"]}
     lax |= {"origins": ["https://chat.example"], "hosts": ["example"]}
+    lax |= {"oidc": {"issuer": "https://login.example", "audience": "a"}}
+    forwarding = {"forwards_users": True, "user_token_secret": ""}
+    lax["keys"]["k"] |= forwarding
     for one, other in (lax, strict), (strict, lax):
         narrowed = narrow_config(Config(**one), Config(**other), [], False)
         assert narrowed.model_dump() == Config(**strict).model_dump()
 
     sources = {"tools", "hooks", "settings", "mcp_servers", "openapi", "overrides"}
     no_rights = {"host", "port", "workers", "upstream", "pinned", "store", "preamble", "activity"}
-    no_rights |= {"warm_up", "move_time"}
+    no_rights |= {"warm_up", "move_time", "public_url"}
+    no_rights |= {"groups"}  # They are narrowed for each caller, as test_groups.py shows.
     assert Config.model_fields.keys() == {*strict, *lax, *sources, *no_rights, "log_level", "audit"}
-    assert KeyConfig.model_fields.keys() == {*key, "key", "admin", "settings"}
+    assert KeyConfig.model_fields.keys() == {*key, *forwarding, "key", "admin", "settings"}

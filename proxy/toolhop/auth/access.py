@@ -1,43 +1,62 @@
 """Who may come in. Without keys: programs on this machine, and no web page but the listed ones."""
 
 import ipaddress
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from toolhop.auth.groups import Groups
+from msgspec.structs import replace
+
 from toolhop.auth.keyring import Keyring
 from toolhop.auth.keys import digest
-from toolhop.auth.limits import is_limited
 from toolhop.auth.people import Headers, NamedPeople, first_header
-from toolhop.caller import Caller, Person, Rights
+from toolhop.auth.policy import Policy, changed_sources
+from toolhop.caller import OIDC, Caller, Person
 from toolhop.config import Config, KeyConfig
-from toolhop.errors import ApiError, BadRequest, SetupError, StoreUnavailable
-from toolhop.patterns import Patterns
+from toolhop.errors import ApiError, BadRequest, BadSettings, SetupError, StoreUnavailable
+from toolhop.patterns import Lists
 from toolhop.telemetry.redaction import KEY_PREFIX
+
+if TYPE_CHECKING:
+    from toolhop.auth.oidc import IdentityProvider
 
 LOCAL_NAMES = ("localhost", "host.docker.internal")
 CHAT_HEADERS = ("X-Toolhop-Chat", "X-OpenWebUI-Chat-Id", "X-Conversation-Id", "X-Chat-Id")
 MOST_NARROWED = 256
 MOST_WILDCARDS = 32
 
+_OWNER = KeyConfig.model_construct(key="", admin=True)
+"""Without keys, whoever can connect is the owner."""
+_PROVIDER = KeyConfig.model_construct(key="", forwards_users=True)
+"""The identity provider vouches for people as a forwarding key does, and restricts nothing."""
+
 
 class Access:
     """Works out each request's `Caller`, or refuses the request."""
 
     def __init__(
-        self, config: Config, keyring: Keyring, open_access: bool, had_keys: bool = False
+        self,
+        config: Config,
+        keyring: Keyring,
+        open_access: bool,
+        had_keys: bool = False,
+        provider: "IdentityProvider | None" = None,
+        saved: Config | None = None,
     ) -> None:
+        """`saved` is a later config that cannot be applied, and whose groups hold as well."""
+        self._provider = provider
+        self._saved = saved
         self._config = config
         self._keyring = keyring
         self._origins = frozenset(config.origins)
         self._hosts = {*LOCAL_NAMES, "127.0.0.1", *(_host_name(host) for host in config.hosts)}
         self._keys = {digest(key.key): (name, key) for name, key in config.keys.items()}
         self._people = NamedPeople()
-        self._groups: tuple[object, Groups] | None = None
+        self._names = {*config.keys, *([OIDC] if config.oidc else [])}
+        self._policy: tuple[object, Policy] | None = None
         self._open = open_access
         self._local = _is_loopback(config.host)
         self._exposed = not (open_access or self._local)
         # No reload opens a server: even on loopback, it may stand behind a reverse proxy.
-        self._locked = had_keys or bool(config.keys)
+        self._locked = had_keys or bool(self._names)
 
     @property
     def keys_required(self) -> bool:
@@ -53,7 +72,7 @@ class Access:
 
     def problem(self) -> str | None:
         """Say why nobody could come in now."""
-        if self._keys or self._keyring.keys or not (self.keys_required or self._cannot_tell):
+        if self._names or self._keyring.keys or not (self.keys_required or self._cannot_tell):
             return None
         if self._keyring.failing:
             return StoreUnavailable().message
@@ -66,6 +85,12 @@ class Access:
                 f"Listening on {self._config.host} without keys would let anyone who can reach it "
                 "run your tools. Add `keys` to the config, run `toolhop keys add`, or pass --open."
             )
+
+    def check_groups(self) -> None:
+        """Refuse members that name nobody, or several people. The keyring must have been read."""
+        problems = [*self.policy.groups.problems(self._keyring.holders)]
+        if problems and not self._keyring.failing:  # Otherwise they may be stored keys.
+            raise BadSettings(problems)
 
     def allows_origin(self, origin: str) -> bool:
         return origin.lower() in self._origins
@@ -95,54 +120,63 @@ class Access:
             authorization = f"Bearer {api_key}"
         secret = authorization.rpartition(" ")[2] if authorization else ""
         credential = digest(secret) if authorization else ""
-        name, key = "", None
-        if self.keys_required:
-            name, key = self._find_key(credential) or self._refuse(secret)
-        elif self._cannot_tell:
-            raise StoreUnavailable
-        else:
-            self.check_site(headers)
-        narrowed = _narrowing(headers.get("X-Toolhop-Tools"))
         person = None
-        if key and key.forwards_users:
+        if not self.keys_required:
+            if self._cannot_tell:
+                raise StoreUnavailable
+            self.check_site(headers)
+            name, key = "", _OWNER
+        elif found := self._find_key(credential):
+            name, key = found
+        elif self._provider and secret.count(".") == 2:
+            name, key = OIDC, _PROVIDER
+            person = await self._provider.person(secret, credential)
+        else:
+            self._refuse(secret)
+        claimed = ""
+        if key.forwards_users and not person:
             person = self._people.forwarded(headers, name, key)
-            user = person.id if person else ""
-        elif not (user := self._people.claimed(headers)) and key:
+        else:
+            claimed = self._people.claimed(headers)
+        user = person.id if person else claimed
+        if name and not (user or key.forwards_users):  # A key that names people is a shared one.
             person = Person(name, "key")
-        groups = self.groups.of(name, person)
-        reserved = self.groups.tools(groups)
-        if key:
-            limits = key if is_limited(key) else None
-            admin = key.admin and not (key.forwards_users and person)
-            tools = key.tools, narrowed, reserved
-            rights = Rights(
-                tools, key.models, admin, limits, key.settings, None, key.forwards_users
-            )
-        else:  # Without keys, whoever can connect is the owner.
-            tools = None, narrowed, reserved
-            rights = Rights(tools, admin=True, upstream_authorization=authorization)
+        groups, rights = self.policy.apply(name, key, person)
+        if (narrowed := _narrowing(headers.get("X-Toolhop-Tools"))) is not None:
+            rights = replace(rights, tools=(*rights.tools, narrowed))
+        if authorization and not name:
+            rights = replace(rights, upstream_authorization=authorization)
         chat = first_header(headers, CHAT_HEADERS)
-        return Caller(name, user, chat, credential, rights, person, groups)
+        return Caller(name, user, chat, credential, rights, person, groups).with_user(claimed)
 
     @property
-    def groups(self) -> Groups:
-        """Stored keys can be members, so the groups are worked out again when those change."""
-        if self._groups is None or self._groups[0] is not self._keyring.keys:
-            stored = self._keyring.keys
-            self._groups = stored, Groups(self._config, dict(stored.values()))
-        return self._groups[1]
+    def policy(self) -> Policy:
+        """Stored keys can be members of groups, so this is made anew when they change."""
+        stored = self._keyring.keys
+        if self._policy is None or self._policy[0] is not stored:
+            self._policy = stored, Policy(self._config, dict(stored.values()), self._saved)
+        return self._policy[1]
 
-    async def allowed_tools(self, caller: Caller) -> Patterns:
-        """The `tools` of the key of a caller who came in earlier. A revoked key allows none."""
+    async def current_rights(self, caller: Caller) -> tuple[tuple[str, ...], Lists]:
+        """The groups and tools of a caller who came in earlier. A revoked key allows none."""
         await self._keyring.renew()
-        if not self.keys_required:
-            return None
-        found = self._find_key(caller.credential)
-        return found[1].tools if found else ()
+        person = caller.forwarded
+        if person and person.vouched_by == OIDC:
+            is_trusted = self._config.oidc and self._config.oidc.issuer == person.issuer
+            found = (OIDC, _PROVIDER) if is_trusted else None
+        else:
+            found = self._find_key(caller.credential) if self.keys_required else ("", _OWNER)
+        if not found or (person and not found[1].forwards_users):
+            return (), ((),)
+        groups, now = self.policy.apply(*found, person if found[0] == caller.key else None)
+        changed = (groups or caller.groups) and changed_sources(
+            caller.rights.settings, now.settings
+        )
+        return groups, (*now.tools, changed) if changed else now.tools
 
     def _find_key(self, credential: str) -> tuple[str, KeyConfig] | None:
         stored = self._keyring.keys.get(credential)
-        if stored and stored[0] in self._config.keys:  # Two people must not share a name.
+        if stored and stored[0] in self._names:  # Two people must not share a name.
             stored = None
         return self._keys.get(credential) or stored
 
@@ -150,6 +184,8 @@ class Access:
         if self._keyring.failing and secret.startswith(KEY_PREFIX):
             raise StoreUnavailable
         message = "Send a valid toolhop key, as in `Authorization: Bearer KEY`."
+        if self._provider:
+            message += " An access token from the identity provider works too, if it is a JWT."
         raise ApiError(401, message, code="invalid_api_key", headers={"WWW-Authenticate": "Bearer"})
 
 

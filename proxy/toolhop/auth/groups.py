@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from toolhop.caller import OIDC, Person
+from toolhop.catalog.catalog import Catalog
 from toolhop.config import Config, KeyConfig
 from toolhop.patterns import Reserved
 from toolhop.spelling import did_you_mean
@@ -17,21 +18,31 @@ Place = tuple[str | int, ...]
 class Groups:
     """An index from members to their groups, so that a lookup costs the same for any number."""
 
-    def __init__(self, config: Config, stored: Mapping[str, KeyConfig]) -> None:
-        """`stored` has the keys that are in the store and not in the config, by name."""
+    def __init__(
+        self, config: Config, stored: Mapping[str, KeyConfig], lenient: bool = False
+    ) -> None:
+        """`stored` has the store's keys by name.
+
+        A member that could be several people counts for none of them, or for all if `lenient`.
+        """
         self._config = config
         self._keys = {**stored, **config.keys}
-        self._forwarding = [name for name, key in self._keys.items() if key.forwards_users]
+        self._built_in = (KEY, OIDC) if config.oidc else (KEY,)
+        forwarding = (name for name, key in self._keys.items() if key.forwards_users)
+        self._sources = [*(n for n in forwarding if n not in self._built_in), *self._built_in[1:]]
+        """Who can vouch for people other than a key's own holder."""
         self._reserved = tuple(tool for group in config.groups.values() for tool in group.tools)
         self._order = {name: position for position, name in enumerate(config.groups)}
         self._index: dict[tuple[str, str], set[str]] = defaultdict(set)
+        """Group names, by who vouches for a member and their id or e-mail address."""
         for name, group in config.groups.items():
             for member in group.members:
                 readings = self._readings(member)
                 # A key that is stored later must not take a name from those in the config.
                 meant = [each for each in readings if self._in_config(*each)] or readings
-                if len(meant) == 1:
-                    self._index[_normal(*meant[0])].add(name)
+                for source, id in meant if lenient or len(meant) == 1 else ():
+                    vouched_by = source if source in self._built_in else f"{KEY}:{source}"
+                    self._index[_normal(vouched_by, id)].add(name)
 
     def of(self, key: str, person: Person | None) -> tuple[str, ...]:
         """The groups of a request with this key, in the config's order."""
@@ -40,8 +51,8 @@ class Groups:
         index = self._index
         found = {*index.get((KEY, key), ())}
         if person and person.vouched_by != KEY:
-            for id in (person.id, person.email, EVERYONE):
-                found.update(index.get(_normal(key, id), ()))
+            for id in (person.id, EVERYONE, person.email if "@" in person.email else ""):
+                found.update(index.get(_normal(person.vouched_by, id), ()))
             found.update(name for name in person.groups if name in self._order)
         return tuple(sorted(found, key=self._order.__getitem__))
 
@@ -49,6 +60,12 @@ class Groups:
         """The list that keeps other groups' tools from a member of these."""
         own = tuple(tool for name in groups for tool in self._config.groups[name].tools)
         return Reserved(self._reserved, own) if self._reserved else None
+
+    def reserved_in(self, catalog: Catalog) -> set[str]:
+        """The names, before any rename, of the tools that are not for everyone."""
+        listed = (tool.listed for tool in catalog.tools.values())
+        lists = (self.tools(()),)
+        return {tool.name for tool in listed if not catalog.allows(lists, tool.source, tool.name)}
 
     def problems(self, former_keys: Collection[str]) -> Iterator[tuple[Place, str]]:
         """Find the members that could be several people, or nobody. A revoked key is no error."""
@@ -66,12 +83,11 @@ class Groups:
 
     def _readings(self, member: str) -> list[tuple[str, str]]:
         """Each way to read an entry of `members`, as who vouches for the person and their id."""
-        sources = [*self._forwarding, *([OIDC] if self._config.oidc else [])]
         source, colon, id = member.partition(":")
         if not colon:
             own = [(KEY, member)] if member in self._keys else []
-            return [*own, *((source, member) for source in sources)]
-        is_known = id in self._keys if source == KEY else source in sources
+            return [*own, *((source, member) for source in self._sources)]
+        is_known = id in self._keys if source == KEY else source in self._sources
         return [(source, id)] if id and is_known else []
 
     def _in_config(self, source: str, id: str) -> bool:
@@ -91,6 +107,6 @@ class Groups:
         )
 
 
-def _normal(source: str, id: str) -> tuple[str, str]:
+def _normal(vouched_by: str, id: str) -> tuple[str, str]:
     """E-mail addresses match in any case. Other ids match exactly."""
-    return source, id.lower() if "@" in id and id.isascii() and source != KEY else id
+    return vouched_by, id.lower() if "@" in id and id.isascii() and vouched_by != KEY else id

@@ -1,4 +1,6 @@
-"""Enforces each key's limits on rate, concurrency and daily tokens, exactly and across processes.
+"""Enforces limits on rate, concurrency and daily tokens, exactly and across processes.
+
+Each key has counts of its own, and so has each person behind a forwarding key or `oidc`.
 
 A request waits for the store when it starts and when it ends. Requests that wait at the same time
 share one store operation: one for each would cost a third more CPU per request under load. While
@@ -10,12 +12,15 @@ import contextvars
 import math
 import secrets
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from toolhop.config import PERIODS, KeyConfig
+from toolhop.caller import PERSON_MARK
+from toolhop.config import PERIODS, GroupConfig, KeyConfig
 from toolhop.errors import ApiError, StoreError
+from toolhop.json_data import Json
 from toolhop.store import Store
 from toolhop.store.quota import DAY, LEASE_SECONDS, QuotaCounters, QuotaDecision, QuotaRequest
 from toolhop.telemetry.logs import log
@@ -109,9 +114,12 @@ class KeyLimits:
         if self._renewal:
             self._renewal.cancel()
             self._renewal = None
-        for state in self._states.values():
+        yesterday = time.time() // DAY - 1
+        for state in [*self._states.values()]:
             if state.busy or state.unsent_tokens is not None:
                 self._sync_soon(state)
+            elif state.counters.day < yesterday and not (state.acquiring or state.releasing):
+                del self._states[state.name]  # People come and go.
 
     def _sync_soon(self, state: _KeyState) -> None:
         self._changed.add(state)
@@ -175,20 +183,42 @@ def is_limited(key: KeyConfig) -> bool:
     return bool(key.rate or key.concurrent or key.daily_tokens)
 
 
+def lowest_limits(*sections: KeyConfig | GroupConfig) -> Json:
+    return {name: min(values, key=_size, default=None) for name, values in _set_limits(sections)}
+
+
+def highest_limits(groups: Sequence[GroupConfig]) -> GroupConfig:
+    """A group that leaves a limit out has no say in it."""
+    limits = {name: max(values, key=_size, default=None) for name, values in _set_limits(groups)}
+    return GroupConfig.model_validate(limits)
+
+
+def _set_limits(sections: Sequence[KeyConfig | GroupConfig]) -> list[tuple[str, list[int | str]]]:
+    names = "rate", "concurrent", "daily_tokens"
+    return [(name, [value for s in sections if (value := getattr(s, name))]) for name in names]
+
+
+def _size(limit: int | str) -> tuple[float, int]:
+    """Rates compare by requests per second, and then by the burst that they allow."""
+    count, _, period = str(limit).partition("/")
+    return int(count) / PERIODS.get(period, 1), int(count)
+
+
 def _refusal(request: QuotaRequest, decision: QuotaDecision) -> ApiError:
     if 0 < request.daily_tokens <= decision.tokens:
         limit = f"{request.daily_tokens:,} tokens a day"
-        error = _limit_error(limit, "daily_tokens_exceeded", DAY - time.time() % DAY)
+        error = _limit_error(request, limit, "daily_tokens_exceeded", DAY - time.time() % DAY)
         error.headers["X-Should-Retry"] = "false"
         return error
     if 0 < request.rate <= decision.requests:
         period = next(name for name, seconds in PERIODS.items() if seconds == request.period)
         wait = request.period - decision.age
-        return _limit_error(f"{request.rate}/{period}", "rate_limit_exceeded", wait)
-    return _limit_error(f"{request.concurrent:,} at once", TOO_MANY_AT_ONCE, 1)
+        return _limit_error(request, f"{request.rate}/{period}", "rate_limit_exceeded", wait)
+    return _limit_error(request, f"{request.concurrent:,} at once", TOO_MANY_AT_ONCE, 1)
 
 
-def _limit_error(limit: str, code: str, wait: float) -> ApiError:
+def _limit_error(request: QuotaRequest, limit: str, code: str, wait: float) -> ApiError:
     seconds = math.ceil(wait)
-    message = f"This key has reached its limit of {limit}. Try again in {seconds:,} s."
+    whose = "You have reached your" if PERSON_MARK in request.key else "This key has reached its"
+    message = f"{whose} limit of {limit}. Try again in {seconds:,} s."
     return ApiError(429, message, code=code, headers={"Retry-After": str(seconds)})

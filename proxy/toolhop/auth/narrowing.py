@@ -7,20 +7,24 @@ allow. Likewise, a call must be allowed both now and when its request began.
 import re
 from collections.abc import Collection, Iterable
 
+from toolhop.auth.limits import lowest_limits
 from toolhop.catalog.catalog import Catalog
 from toolhop.catalog.helpers import HELPER_SOURCE
 from toolhop.catalog.tool import Tool
 from toolhop.catalog.toolset import Toolset
-from toolhop.config import PERIODS, Config, KeyConfig, ModelConfig
-from toolhop.patterns import Patterns, is_glob, matches
+from toolhop.config import Config, KeyConfig, ModelConfig
+from toolhop.patterns import Lists, Patterns, is_glob, matches
 
 
 def narrow_config(loaded: Config, saved: Config, tools: Collection[Tool], was_open: bool) -> Config:
-    """Return `loaded` without whatever `saved` no longer allows. `tools` are the loaded ones."""
+    """Return `loaded` without whatever `saved` no longer allows. `tools` are the loaded ones.
+
+    The groups stay as they are, since `Policy` applies those of both configs to each caller.
+    """
     keys = {
         name: _narrow_key(key, new, tools)
         for name, key in loaded.keys.items()
-        if (new := saved.keys.get(name)) and new.key == key.key
+        if (new := saved.keys.get(name)) and _has_same_secrets(key, new)
     }
     models = dict(loaded.models)
     for name, model in saved.models.items():
@@ -32,6 +36,7 @@ def narrow_config(loaded: Config, saved: Config, tools: Collection[Tool], was_op
     return loaded.model_copy(
         update={
             "keys": saved.keys if was_open else keys,  # Any key allows less than needing none.
+            "oidc": saved.oidc if was_open or saved.oidc == loaded.oidc else None,
             "models": models,
             "confirm": tuple(dict.fromkeys(loaded.confirm + saved.confirm)),
             "unattended": _both(loaded.unattended, saved.unattended, tools),
@@ -44,13 +49,17 @@ def narrow_config(loaded: Config, saved: Config, tools: Collection[Tool], was_op
     )
 
 
-def narrow_toolset(toolset: Toolset, allowed: Patterns, current: Catalog) -> Toolset:
-    """Keep the tools that match `allowed`, less what the current catalog takes from them."""
+def narrow_toolset(toolset: Toolset, lists: Lists, current: Catalog) -> Toolset:
+    """Keep the tools that match all `lists`, less what the current catalog takes from them."""
+
+    def permits(source: str, name: str) -> bool:
+        is_helper = source == HELPER_SOURCE
+        return toolset.permits(source, name) and (is_helper or current.allows(lists, source, name))
+
     tools = {
         name: kept
         for name, tool in toolset.tools.items()
-        if matches(allowed, *current.names_of(tool.source, tool.listed.name))
-        and (kept := current.restrict(tool))
+        if current.allows(lists, tool.source, tool.listed.name) and (kept := current.restrict(tool))
     }
     if tools == toolset.tools:
         return toolset
@@ -59,7 +68,12 @@ def narrow_toolset(toolset: Toolset, allowed: Patterns, current: Catalog) -> Too
         for tool in toolset.offered
         if tool.name in tools or (tools and tool.source == HELPER_SOURCE)
     ]
-    return Toolset(tools, offered, toolset.permits, toolset.helpers if tools else ())
+    return Toolset(tools, offered, permits, toolset.helpers if tools else ())
+
+
+def _has_same_secrets(old: KeyConfig, new: KeyConfig) -> bool:
+    token_secrets = {old.user_token_secret, new.user_token_secret} - {""}
+    return old.key == new.key and len(token_secrets) < 2
 
 
 def _narrow_key(old: KeyConfig, new: KeyConfig, tools: Collection[Tool]) -> KeyConfig:
@@ -72,10 +86,11 @@ def _narrow_key(old: KeyConfig, new: KeyConfig, tools: Collection[Tool]) -> KeyC
         update={
             "tools": allowed,
             "models": _both(old.models, new.models),
-            "rate": min(filter(None, (old.rate, new.rate)), key=_per_second, default=None),
-            "concurrent": min(filter(None, (old.concurrent, new.concurrent)), default=None),
-            "daily_tokens": min(filter(None, (old.daily_tokens, new.daily_tokens)), default=None),
-            "admin": old.admin and new.admin,
+            **lowest_limits(old, new),
+            # Whether a request that names a person is an admin's depends on `forwards_users`.
+            "admin": old.admin and new.admin and old.forwards_users == new.forwards_users,
+            "forwards_users": old.forwards_users and new.forwards_users,
+            "user_token_secret": old.user_token_secret or new.user_token_secret,
         }
     )
 
@@ -101,8 +116,3 @@ def _covers(patterns: tuple[str, ...], pattern: str) -> bool:
     return "[" not in pattern and matches(
         tuple(each for each in patterns if not re.search(r"[?[]", each)), pattern
     )
-
-
-def _per_second(rate: str) -> tuple[float, int]:
-    count, _, period = rate.partition("/")
-    return int(count) / PERIODS[period], int(count)

@@ -10,6 +10,7 @@ from toolhop.json_data import Json
 
 if TYPE_CHECKING:
     from jwt import PyJWK
+    from jwt.types import Options
 
 MOST_SEEN = 10_000
 CLOCK_SKEW_SECONDS = 60
@@ -23,11 +24,7 @@ class BadToken(ApiError):
 
 
 class SeenTokens:
-    """The people whose tokens were checked lately, each until that token expires.
-
-    A plain dict, since a lookup is on every request's path and one in a `TLRUCache` takes ten
-    times as long.
-    """
+    """The people whose tokens were checked lately, each until that token expires."""
 
     def __init__(self) -> None:
         self._seen: dict[Hashable, tuple[Person, float]] = {}
@@ -51,16 +48,24 @@ def decode(
     audience: Sequence[str] = (),
     expires: bool = True,
 ) -> Json:
-    """Return a token's claims. Without a key, only their form and their expiry are checked."""
+    """Return a token's claims. Without a key, all but the signature is checked."""
     import jwt
 
-    required = ["sub", "exp"] if expires else ["sub"]
+    options: Options = {
+        "verify_signature": key is not None,
+        "verify_exp": expires,
+        "verify_nbf": expires,
+        "verify_iss": True,
+        "verify_aud": bool(audience),
+        "verify_iat": False,
+        "require": ["sub", "exp"] if expires else ["sub"],
+    }
     try:
         claims = jwt.decode(
             token.encode(errors="replace"),
             key or "",
             algorithms,
-            {"verify_signature": key is not None, "verify_exp": expires, "require": required},
+            options,
             issuer=issuer,
             audience=audience or None,
             leeway=CLOCK_SKEW_SECONDS,
@@ -69,7 +74,7 @@ def decode(
             raise jwt.ExpiredSignatureError
     except jwt.MissingRequiredClaimError as error:
         raise BadToken(what, f"has no `{error.claim}` claim") from None
-    except (jwt.PyJWTError, TypeError, ValueError, OverflowError) as error:
+    except (jwt.PyJWTError, TypeError, ValueError, OverflowError, RecursionError) as error:
         faults: dict[type, str] = {
             jwt.ExpiredSignatureError: "has expired",
             jwt.ImmatureSignatureError: "is not valid yet. Check the issuer's clock",

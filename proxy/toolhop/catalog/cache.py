@@ -37,7 +37,7 @@ class CallCache:
             return await proceed(call)
         is_shared = call.tool.shared and not call.personal
         key = _key(call, is_shared)
-        if entry := self._results.get(key):
+        if (entry := self._results.get(key)) and _may_see(call, entry[1]):
             return _reused(call, entry[1])
         if not (joined := key in self._running):
             self._running[key] = _SharedRun(call, asyncio.ensure_future(proceed(call)))
@@ -45,6 +45,8 @@ class CallCache:
         outcome = await self._wait(key)
         if is_shared and first.personal:  # Its tool called another on that caller's behalf.
             return await proceed(call) if joined else outcome
+        if joined and not _may_see(call, outcome):
+            return await proceed(call)
         if not outcome.ok:
             return outcome
         if _size(entry := (call.tool.cache_seconds, outcome)) < CACHE_CHARACTERS:
@@ -62,6 +64,11 @@ class CallCache:
             if not run.waiters:
                 run.task.cancel()
                 del self._running[key]
+
+
+def _may_see(call: Call, outcome: Outcome) -> bool:
+    """A shared result may rest on other tools, which this caller may not be allowed."""
+    return all(call.scope.toolset.permits(*use) for use in outcome.uses)
 
 
 def _reused(call: Call, outcome: Outcome) -> Outcome:

@@ -21,7 +21,7 @@ from toolhop.catalog.toolset import Toolset, estimate_tokens
 from toolhop.config import Config
 from toolhop.config.document import Problem
 from toolhop.errors import BadSettings, SetupError
-from toolhop.patterns import Patterns, Reserved, matches
+from toolhop.patterns import ExactName, Lists, Patterns, Reserved, matches
 from toolhop.spelling import did_you_mean
 from toolhop.telemetry.logs import log
 
@@ -29,7 +29,7 @@ Place = tuple[str | int, ...]
 
 
 class Selection(NamedTuple):
-    lists: tuple[Patterns | Reserved, ...] = ()
+    lists: Lists = ()
     """A tool must match each: the model's, the key's, the groups' and the request's own."""
     shadowed: frozenset[str] = frozenset()
     """Names that the client's own tools have taken."""
@@ -53,6 +53,8 @@ class Catalog:
         self._saved = saved and Overrides(saved)
         self._name_problems: dict[str, Problem] = {}
         self._by_old_name: dict[str, Tool] = {}
+        self._lost_names: dict[str, set[str]] = {}
+        """The names that tools would have but for a clash, by the names that they do have."""
         self._toolsets: LRUCache[Hashable, Toolset] = LRUCache(256)
         self.refresh()
 
@@ -82,6 +84,7 @@ class Catalog:
         """Take in what the sources offer now. Turns in progress keep their toolsets."""
         listed: dict[str, Tool] = {}
         asking: list[str] = []
+        wanted_names: dict[str, tuple[str, ...]] = {}
         for source in self.sources:
             for tool in source.tools:
                 wanted = tool.name
@@ -89,6 +92,7 @@ class Catalog:
                     tool = _renamed(tool, source, listed.get(wanted))
                     asking += [tool.name] if matches(self._config.confirm, wanted) else []
                 listed[tool.name] = tool
+                wanted_names[tool.name] = wanted, ExactName(tool.short_name)
         asking += [n for n, t in listed.items() if t.short_name in self._config.confirm]
         self._drop_taken_short_names(listed)
         self._find_name_problems(listed)
@@ -108,6 +112,11 @@ class Catalog:
             tools = {name: t for name in tools if (t := saved.restrict(tools[name], seconds))}
         self.listed, self._by_old_name = listed, tools
         self.tools = {tool.name: tool for tool in tools.values()}
+        self._lost_names = {}
+        for name, tool in tools.items():
+            new_name = self.overrides.merged(tool.source, name).name or ""
+            if lost := {*wanted_names[name], new_name} - {*tool.names, ""}:
+                self._lost_names |= {name: lost, tool.name: lost}
         self._index = SharedIndex([*self.tools.values()])
         self._toolsets.clear()
 
@@ -130,6 +139,15 @@ class Catalog:
         entry = self.overrides.merged(source, name)
         is_disabled = entry.disabled or (name in self.listed and self.listed[name].source == source)
         return () if is_disabled else (entry.name or name, name, source)
+
+    def allows(self, lists: Lists, source: str, name: str) -> bool:
+        """Whether every list allows a tool. One that lost a name in a clash stays reserved."""
+        names, lost = self.names_of(source, name), self._lost_names.get(name, ())
+        return bool(names) and all(
+            matches(each, *names)
+            and (not lost or not isinstance(each, Reserved) or matches(each, *names, *lost))
+            for each in lists
+        )
 
     def _drop_taken_short_names(self, listed: dict[str, Tool]) -> None:
         new_names = (entry.name for entry in self._config.overrides.values())
@@ -159,8 +177,7 @@ class Catalog:
         def permits(source: str, name: str) -> bool:
             if source == HELPER_SOURCE and name.startswith(f"{HELPER_SOURCE}_"):
                 return bool(tools)
-            names = self.names_of(source, name) if source in sources else ()
-            return bool(names) and all(matches(p, *names) for p in lists)
+            return source in sources and self.allows(lists, source, name)
 
         tools = {
             name: tool

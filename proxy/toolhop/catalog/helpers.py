@@ -2,12 +2,15 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from toolhop.api import Context, ToolResult
 from toolhop.catalog.tool import Tool
 from toolhop.catalog.validation import validator
 from toolhop.json_data import Json
+
+if TYPE_CHECKING:
+    from toolhop.catalog.context import CallContext
 
 HELPER_SOURCE = "toolhop"
 SEARCH_TOOL = f"{HELPER_SOURCE}_search_tools"
@@ -38,8 +41,9 @@ def helper(
 def search_tool(search: Callable[[str], Sequence[str]], sources: Sequence[str]) -> Tool:
     """`search` returns names. The loop reads the call's record, and adds them to the prompt."""
 
-    async def invoke(arguments: Json, _: Context) -> ToolResult:
-        if not (found := search(arguments["query"])):
+    async def invoke(arguments: Json, context: Context) -> ToolResult:
+        allowed = cast("CallContext", context).scope.toolset.tools  # A reload may have cut it.
+        if not (found := [name for name in search(arguments["query"]) if name in allowed]):
             return ToolResult("No tool matches. Search with other words, or answer without.")
         return ToolResult(f"You can now call: {', '.join(found)}")
 

@@ -48,7 +48,9 @@ def audit(
 ) -> None:
     """Show who called which tool, newest first."""
     from toolhop.telemetry.audit import AuditFilter
+    from toolhop.telemetry.journal import WholeKey
 
+    key = key and WholeKey(key)
     limit = limit or (SHOWN if form == "table" else None)
     start, end = _time("--since", since) or 0, _time("--before", before)
     with configured(file) as config:

@@ -14,6 +14,7 @@ from toolhop.catalog.toolset import definition, estimate_tokens
 from toolhop.cli.components import closing, open_catalog, open_configured_store, open_hooks
 from toolhop.cli.output import counted, printable, public_url
 from toolhop.cli.override_notes import override_notes
+from toolhop.cli.rights_notes import who_gets_what
 from toolhop.config import Config
 from toolhop.errors import SetupError, StoreError, UpstreamError
 from toolhop.json_data import Json
@@ -71,7 +72,8 @@ class Checkup:
             self._check_settings(catalog)
             await self._check_hooks(catalog)
             async with open_configured_store(self._config) as store:
-                await self._check_access(store, open_access)
+                await self._check_access(store, open_access, catalog)
+                await self._check_provider()
                 await self._check_store(store)
             for config in self._config.upstream:
                 upstream = Upstream(config, candidates=self._config.upstream_candidates)
@@ -102,7 +104,7 @@ class Checkup:
             if hooks.has("after_call"):
                 self._report("note", "hooks: with after_call, tools' progress text is not shown.")
 
-    async def _check_access(self, store: Store, open_access: bool) -> None:
+    async def _check_access(self, store: Store, open_access: bool, catalog: Catalog) -> None:
         keyring = Keyring(store, self._config.store)
         await keyring.read()
         access = Access(self._config, keyring, open_access)
@@ -113,6 +115,24 @@ class Checkup:
             access.check_address()
         except SetupError as error:
             self._report("PROBLEM", f"access: {error}")
+        try:
+            access.check_groups()
+        except SetupError as error:
+            for line in str(error).splitlines():
+                self._report("PROBLEM", line)
+        for line in who_gets_what(self._config, keyring, access.policy, catalog):
+            self._report("ok", line)
+
+    async def _check_provider(self) -> None:
+        if config := self._config.oidc:
+            from toolhop.auth.oidc import ProviderUnreadable, fetch_keys
+
+            try:
+                keys = await fetch_keys(config.issuer)
+            except ProviderUnreadable as error:
+                self._report("PROBLEM", f"oidc: {error}")
+            else:
+                self._report("ok", f"oidc: {config.issuer}, {counted(len(keys), 'signing key')}")
 
     async def _check_store(self, store: Store) -> None:
         location = self._config.store

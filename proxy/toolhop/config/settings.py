@@ -5,7 +5,15 @@ from typing import Any, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
 
 import platformdirs
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from toolhop.config import other_clients
 from toolhop.config.values import (
@@ -401,6 +409,15 @@ class Config(Section):
             if (first := names.setdefault(entry.key, name)) != name:
                 raise ValueError(f"{first} and {name} have the same secret. Give each its own.")
         return keys
+
+    @field_validator("oidc")
+    @classmethod
+    def _no_key_called_oidc(cls, oidc: OidcConfig | None, info: ValidationInfo) -> object:
+        if oidc and "oidc" in info.data.get("keys", ()):
+            raise ValueError(
+                'its people are recorded under "oidc", so rename the key of that name.'
+            )
+        return oidc
 
 
 def section_in(annotation: Any) -> type[BaseModel] | None:

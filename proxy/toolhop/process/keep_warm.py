@@ -37,7 +37,8 @@ class Example(NamedTuple):
         """Guess that clients use the first name under `models` that has tools for this model."""
         names = (name for name, entry in app.config.models.items() if entry.tools != ())
         name = next((name for name in names if _goes_to(app, name, model)), model.name)
-        return cls(_read({"model": name, "messages": [_NO_QUESTION]}), Caller())
+        in_no_group = Caller(rights=Rights((app.access.policy.groups.tools(()),)))
+        return cls(_read({"model": name, "messages": [_NO_QUESTION]}), in_no_group)
 
     @classmethod
     def like(cls, request: Request, caller: Caller) -> "Example":

@@ -13,6 +13,7 @@ from toolhop.spelling import did_you_mean
 from toolhop.surrogates import repair_text
 from toolhop.telemetry import audit
 from toolhop.telemetry.activity import DAYS
+from toolhop.telemetry.journal import WholeKey
 
 T = TypeVar("T")
 
@@ -85,11 +86,11 @@ def _view(context: RequestContext) -> tuple[str | None, float]:
     """Whose lines to show, and from when: a name's earlier holder is someone else."""
     own, asked = context.caller.key, _parameter(context, "key", str)
     if context.caller.rights.admin:
-        return asked, 0
+        return asked and WholeKey(asked), 0
     if asked not in (None, own):
         raise ApiError(403, "Only a key with `admin` may see others.", code="admin_required")
     holder = context.app.keyring.holders.get(own)
-    return own, holder.since if holder else 0
+    return context.caller.share, holder.since if holder else 0
 
 
 def _parameter(context: RequestContext, name: str, read: Callable[[str], T]) -> T | None:

@@ -107,15 +107,16 @@ class RequestMiddleware:
                 return await route.handler(context)
             context.caller = caller = await access.identify(headers)
             context.trace.key, context.trace.user = caller.key, caller.user
+            share = caller.share
             if not route.exempt_from_overload:
-                self._check_place(caller.key, app.config.limits.requests)
-            self._places.add(caller.key, 1)
+                self._check_place(share, app.config.limits.requests)
+            self._places.add(share, 1)
             try:
                 if caller.rights.limits is None or context.http.method in _READING:
                     return await route.handler(context)
                 return await _within_limits(route, context, caller.rights.limits)
             finally:
-                self._places.add(caller.key, -1)
+                self._places.add(share, -1)
         except Exception as cause:
             if isinstance(cause, ConnectionError) and context.http.transport is None:
                 raise asyncio.CancelledError from cause
@@ -124,7 +125,7 @@ class RequestMiddleware:
             return context.json(route.error_body(error), error.status)
 
     def _check_place(self, key: str, most: int) -> None:
-        """Raise unless there is a place for the key, or a stalled upload gives up its own."""
+        """Raise unless the key or person has a place, or a stalled upload gives up its own."""
         places = self._places
         # Without keys there is nobody to keep places for.
         if places.has_room(key, 1, most) if key else places.total < most:
@@ -137,12 +138,12 @@ class RequestMiddleware:
 async def _within_limits(
     route: Route, context: RequestContext, limits: KeyConfig
 ) -> web.StreamResponse:
-    await context.app.limits.acquire(context.caller.key, limits)
+    await context.app.limits.acquire(context.caller.share, limits)
     try:
         return await route.handler(context)
     finally:
         tokens = context.trace.prompt_tokens + context.trace.completion_tokens
-        await context.app.limits.release(context.caller.key, tokens)
+        await context.app.limits.release(context.caller.share, tokens)
 
 
 def _record(route: Route, context: RequestContext) -> None:

@@ -171,7 +171,7 @@ class StoredResponses:
     async def _fetch(self, ids: Iterable[str]) -> dict[str, _StoredResponse]:
         keys = {self._key(response_id): response_id for response_id in ids}
         found = await self._store.get("responses", list(keys)) if self.enabled else {}
-        self._upload.hold_more(sum(map(len, found.values())), self._caller.key, self._limits)
+        self._upload.hold_more(sum(map(len, found.values())), self._caller.share, self._limits)
         return {keys[key]: _decode_stored(value) for key, value in found.items()}
 
     def _counted(self, stored: _StoredResponse) -> list[Item]:

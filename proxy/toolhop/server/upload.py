@@ -63,14 +63,14 @@ class Upload:
             if content.is_eof() and content.total_bytes <= INLINE_BYTES:  # As with most requests.
                 _check_size(len(body := content.read_nowait()), limits, takes)
                 return body
-            body = await self._receive(caller.key, limits, takes)
+            body = await self._receive(caller.share, limits, takes)
         except web.RequestPayloadError as error:
             raise ApiError(400, "The request body is broken.", code="invalid_request") from error
         if len(body) > INLINE_BYTES:
-            self._reserve(max(len(body), self._reserved or 0), caller.key, limits)
+            self._reserve(max(len(body), self._reserved or 0), caller.share, limits)
             work = len(body) // 16  # Weighing is much quicker than decoding.
             weight = await offload(caller, work, weigh, body, takes)
-            self._reserve(weight, caller.key, limits)
+            self._reserve(weight, caller.share, limits)
         return body
 
     def hold_more(self, size: int, key: str, limits: Limits) -> None:

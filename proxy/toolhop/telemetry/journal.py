@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from itertools import islice
 
-from toolhop.caller import Caller
+from toolhop.caller import PERSON_MARK, Caller
 from toolhop.errors import StoreError
 from toolhop.store.base import JournalName, Line, Store
 from toolhop.telemetry.log_output import dropped_lines
@@ -24,14 +24,18 @@ WITHHELD = "[another caller's; see `toolhop audit`]"
 _NO_KEY = " "  # Marks an owner as a digest, since no key's name begins with a space.
 
 
+class WholeKey(str):
+    """A key's name, to read its own lines together with those of the people that it forwards."""
+
+
 def owner_of(caller: Caller) -> str:
-    """The key's name or, without keys, a digest of the `Authorization` header, if one came."""
-    return caller.key or (caller.credential and _NO_KEY + caller.credential[:16])
+    """The key or forwarded person or, without keys, a digest of any `Authorization` header."""
+    return caller.share or (caller.credential and _NO_KEY + caller.credential[:16])
 
 
 def key_of(line: Line) -> str:
     """Return the name of the key that a line was recorded under, or "" if there was none."""
-    return "" if line.owner.startswith(_NO_KEY) else line.owner
+    return "" if line.owner.startswith(_NO_KEY) else line.owner.partition(PERSON_MARK)[0]
 
 
 def is_withheld(line: Line, reader: Caller | None) -> bool:
@@ -78,14 +82,15 @@ class Journal:
         """Yield lines, newest first, including those that this process still had queued."""
         await asyncio.shield(self._flush())
         since = max(since, time.time() - self._seconds)
+        key = owner if isinstance(owner, WholeKey) else None
         while True:
             lines = await self._store.read(
-                self._name, owner=owner, since=since, before=before, limit=page
+                self._name, owner=None if key else owner, since=since, before=before, limit=page
             )
             # A full page may end among lines of equal time, so leave all of those to the next.
             last = lines[-1].at if len(lines) == page else -math.inf
             for line in lines:
-                if line.at > last:
+                if line.at > last and (not key or key_of(line) == key):
                     yield line
             if len(lines) < page:
                 return

@@ -17,7 +17,7 @@ from toolhop.server.context import RequestContext
 
 Id = int | str | None
 
-_running: dict[tuple[str, str, Id], anyio.CancelScope] = {}
+_running: dict[tuple[tuple[str, str], str, Id], anyio.CancelScope] = {}
 
 
 class _Params(msgspec.Struct, frozen=True, rename="camel"):
@@ -57,6 +57,6 @@ def cancellable(context: RequestContext, request_id: Id) -> Iterator[None]:
         raise MCPError(REQUEST_CANCELLED, "The call was cancelled.")
 
 
-def _key(context: RequestContext, request_id: Id) -> tuple[str, str, Id]:
+def _key(context: RequestContext, request_id: Id) -> tuple[tuple[str, str], str, Id]:
     session = context.http.headers.get(MCP_SESSION_ID_HEADER, "")
-    return context.caller.credential, session, request_id
+    return context.caller.account, session, request_id

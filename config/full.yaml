@@ -42,6 +42,9 @@ mcpServers:                     # example; tools are named <server>_<tool>
       client_secret: ${WIKI_SECRET}
       issuer: https://login.example
       scopes: [wiki.read]
+  tracker:
+    url: https://tracker.example/mcp
+    login: user                 # shared: `toolhop login` for all. user: each person signs in.
 
 openapi:                        # example; tools are named <service>_<operation>
   tickets:
@@ -120,6 +123,7 @@ reasoning: show                 # show | hide: the model's reasoning, towards th
 activity: none                  # none | reasoning: show tool activity as thinking text
 
 store: ./toolhop.db             # example; or a redis:// URL. Default: in the user's state folder.
+encryption_key: ${ACCOUNTS_ENCRYPTION_KEY}   # example; for sign-ins. Default: a key in a local file.
 
 memory:                         # hidden rounds, restored on later turns; `memory: false` for none
   enabled: true

@@ -30,7 +30,7 @@ from toolhop.sources.python.hooks import check_tool_names, load_hooks
 from toolhop.sources.python.http import SharedHttp
 from toolhop.sources.python.source import PythonSource, close_all, load_python_sources
 from toolhop.sources.remaining import FileTools, SavedConfig, read_file_tools, remaining_sources
-from toolhop.store import store_of
+from toolhop.store import Store, store_of
 from toolhop.telemetry import otel, trace
 from toolhop.telemetry.activity import Activity
 from toolhop.telemetry.audit import Audit
@@ -81,17 +81,18 @@ class App:
         self._reusable = dict(previous.components) if previous else {}
 
         # These come first because they can fail, and nothing needs closing yet.
+        keep = self._component
+        self.store = store = keep(partial(store_of, config), config.store, config.memory.max_mb)
         if previous and only is not None:
             remote = previous.remote
         else:
             remote = {
-                key: self._reusable.get(key) or make() for key, make in _remote_sources(config)
+                key: self._reusable.get(key) or make()
+                for key, make in _remote_sources(config, store)
             }
         self.remote: dict[Hashable, ToolSource] = remote
         self.catalog = Catalog(config, [*files, *remote.values()] if only is None else only, saved)
 
-        keep = self._component
-        self.store = store = keep(partial(store_of, config), config.store, config.memory.max_mb)
         self.keyring = keep(partial(Keyring, store, config.store), store)
         user_names = keep(partial(UserNames, store, self.keyring), store)
         self.limits = keep(partial(KeyLimits, store), store)
@@ -344,10 +345,15 @@ def _log_opened_tools(old: App, new: App) -> None:
             log.warning("tool_open_to_all", tool=tool.name, reason="No group lists it any more.")
 
 
-def _remote_sources(config: Config) -> list[tuple[Hashable, Callable[[], ToolSource]]]:
+def _remote_sources(
+    config: Config, store: Store
+) -> list[tuple[Hashable, Callable[[], ToolSource]]]:
     """Key each source by its settings. One with a local OpenAPI file is never reused."""
     local = [service for service in config.openapi.values() if "://" not in service.spec]
+    servers = config.mcp_servers.items()
+    sign_in = store, config.public_url, config.encryption_key
+    uses = {name: sign_in for name, server in servers if server.login or server.shares_login}
     return [
-        (object() if entry in local else (name, entry.model_dump_json()), make)
-        for name, entry, make in remote_sources(config)
+        (object() if entry in local else (name, entry.model_dump_json(), uses.get(name)), make)
+        for name, entry, make in remote_sources(config, store)
     ]

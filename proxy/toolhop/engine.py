@@ -1,7 +1,7 @@
 """Gives each request its own model client, tools and memory, and hands them to the loop."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 
 from toolhop.caller import Caller
@@ -19,6 +19,7 @@ from toolhop.json_data import Json
 from toolhop.loop.chat_tools import read_ahead
 from toolhop.loop.request import Request
 from toolhop.loop.round_tools import RoundTools
+from toolhop.loop.sign_in import redeem_code
 from toolhop.loop.turn import run_turn
 from toolhop.offload import offload
 from toolhop.patterns import Patterns, matches
@@ -53,7 +54,12 @@ class Engine:
     async def answer(self, request: Request, caller: Caller, sink: Sink) -> None:
         settings = self.model_config(request.model, caller)
         as_sent = request  # The warm-up applies the defaults anew, since a reload may change them.
-        request, history = await offload(caller, request.size, _prepared, request, settings)
+        request, history = await self._read(request, settings, caller)
+        catalog = self._catalog
+        if catalog.personal_sources:
+            if not request.background:
+                await redeem_code(catalog.personal_sources, caller, history)
+            catalog = await catalog.of(caller)
         memory = TurnStore(self._memory, history, caller, request.model, request.retry)
         connect = partial(
             self._connect,
@@ -71,7 +77,7 @@ class Engine:
         if is_new and request.choice.mode == "auto" and request.size <= LARGEST_EXAMPLE_BYTES:
             self._new_chats.append((as_sent, caller))
         only = () if request.background else request.choice.only
-        tools = self._tools(request, history, caller, only)
+        tools = self._tools(catalog, request, history, caller, only)
         await run_turn(request, model, tools, memory, sink, self._config, connect)
 
     def take_new_chats(self) -> list[tuple[Request, Caller]]:
@@ -80,10 +86,10 @@ class Engine:
 
     def first_round(self, request: Request, caller: Caller) -> Json:
         """Return what a turn would first send to the model, without remembered results."""
-        request, history = _prepared(request, self.model_config(request.model, caller))
-        return _first_round(
-            request, history, self._tools(request, history, caller, request.choice.only)
-        )
+        settings, catalog = self.model_config(request.model, caller), self._catalog
+        request, history = _prepared(request, settings, bool(catalog.personal_sources))
+        tools = self._tools(catalog, request, history, caller, request.choice.only)
+        return _first_round(request, history, tools)
 
     async def count_prompt(self, request: Request, caller: Caller) -> Json:
         """Return `input_tokens`, marked as an estimate unless the model server counted them.
@@ -91,8 +97,9 @@ class Engine:
         Remembered results are left out, since they are dropped when the context is full.
         """
         settings = self.model_config(request.model, caller)
-        request, history = await offload(caller, request.size, _prepared, request, settings)
-        tools = self._tools(request, history, caller, request.choice.only)
+        request, history = await self._read(request, settings, caller)
+        catalog = await self._catalog.of(caller)
+        tools = self._tools(catalog, request, history, caller, request.choice.only)
         if finder := tools.scope.toolset.finder:
             await read_ahead(finder, history)
         body = _first_round(request, history, tools)
@@ -106,7 +113,7 @@ class Engine:
 
     def tool_names(self, request: Request, caller: Caller) -> set[str]:
         """Return the names of the tools that a request may use, also from before a rename."""
-        tools = self._toolset(request, caller, None).tools.values()
+        tools = self._toolset(self._catalog, request, caller, None).tools.values()
         return {name for tool in tools for name in tool.names[:2]}
 
     def model_config(self, name: str, caller: Caller) -> ModelConfig:
@@ -118,26 +125,34 @@ class Engine:
             raise ApiError(403, message, code="model_not_allowed", param="model")
         return self._config.models.get(name, _ANY_MODEL)
 
+    def _read(
+        self, request: Request, settings: ModelConfig, caller: Caller
+    ) -> Awaitable[tuple[Request, History]]:
+        has_sign_ins = bool(self._catalog.personal_sources)
+        return offload(caller, request.size, _prepared, request, settings, has_sign_ins)
+
     def _tools(
-        self, request: Request, history: History, caller: Caller, only: Patterns
+        self, catalog: Catalog, request: Request, history: History, caller: Caller, only: Patterns
     ) -> RoundTools:
-        allowed = self._toolset(request, caller, None)
+        allowed = self._toolset(catalog, request, caller, None)
         only = only and tuple(filter(allowed.get, only))  # Any other would be read as a glob.
-        offered = allowed if only is None else self._toolset(request, caller, only)
+        offered = allowed if only is None else self._toolset(catalog, request, caller, only)
         return RoundTools(request, history, self._runner, Scope(offered, caller, "chat"), allowed)
 
-    def _toolset(self, request: Request, caller: Caller, only: Patterns) -> Toolset:
+    def _toolset(
+        self, catalog: Catalog, request: Request, caller: Caller, only: Patterns
+    ) -> Toolset:
         lists = self.model_config(request.model, caller).tools, *caller.rights.tools, only
-        return self._catalog.select(
-            Selection(lists, frozenset(request.client_tools), self._helpers)
-        )
+        return catalog.select(Selection(lists, frozenset(request.client_tools), self._helpers))
 
 
-def _prepared(request: Request, settings: ModelConfig) -> tuple[Request, History]:
+def _prepared(
+    request: Request, settings: ModelConfig, has_sign_ins: bool
+) -> tuple[Request, History]:
     """Apply a model name's sampling defaults and system text."""
     if settings.sampling:
         request = request.with_defaults(settings.sampling.model_dump(exclude_none=True))
-    return request, History(request.messages, settings.system)
+    return request, History(request.messages, settings.system, has_sign_ins)
 
 
 def _first_round(request: Request, history: History, tools: RoundTools) -> Json:

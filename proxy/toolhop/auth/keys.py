@@ -187,13 +187,14 @@ def _revoked_in_format_1(entries: Mapping[bytes, bytes]) -> set[bytes]:
 async def _set_holder(
     store: Store, name: str, holder: Holder, former: Holder | None, same: bool
 ) -> None:
-    """Record who holds a name. For a new person, erase the name's memory and responses."""
+    """Record who holds a name. For a new person, erase all that was stored under it."""
     if former and same:
         holder.since = former.since
     elif former:
         holder.since = time.time()
         await store.clear("memory", name)
         await store.clear("responses", name)
+        await store.clear("accounts", name)
     if holder != former:
         value = msgspec.json.encode(holder)
         await store.put("keys", _HOLDER + name.encode(), value, owner=name, seconds=None)

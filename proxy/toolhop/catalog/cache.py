@@ -43,7 +43,9 @@ class CallCache:
             self._running[key] = _SharedRun(call, asyncio.ensure_future(proceed(call)))
         first = self._running[key].call
         outcome = await self._wait(key)
-        if is_shared and first.personal:  # Its tool called another on that caller's behalf.
+        # Its tool called another on that caller's behalf, or in an account that they may sign
+        # out of at any time.
+        if (is_shared and first.personal) or first.is_private:
             return await proceed(call) if joined else outcome
         if joined and not _may_see(call, outcome):
             return await proceed(call)

@@ -9,7 +9,7 @@ from msgspec import Struct, json
 
 from toolhop.api import ToolResult
 from toolhop.caller import Caller
-from toolhop.catalog.tool import Tool, Uses
+from toolhop.catalog.tool import NewLink, Tool, Uses
 from toolhop.catalog.toolset import Toolset
 from toolhop.events import CallEvent, CallProgress, CallStarted, EntryPoint, Status
 from toolhop.json_data import Json
@@ -98,6 +98,11 @@ class Call:
     was_given_mask: bool = False
     """A call that its tool made had a masked secret in its result."""
     reason_to_ask: str = ""
+    needs_sign_in: bool = False
+    new_link: NewLink | None = None
+    """Set if it did not run, but would once its user has signed in."""
+    is_private: bool = False
+    """Its tool, or one that it called, acts in the account of the person who is asking."""
     effects: list[str] = field(default_factory=list)
     """Empty until a side effect starts. Then this tool, and the inner ones that led to any."""
     left_running: bool = False
@@ -122,6 +127,11 @@ class Call:
     @property
     def shown_text(self) -> str:
         return self.written if self.rewritten is None else json.encode(self.rewritten).decode()
+
+    def note_private(self) -> None:
+        self.is_private = True
+        if self.parent:
+            self.parent.note_private()
 
     def note_effect(self, *inner: str) -> None:
         self.effects += [name for name in (self.name, *inner) if name not in self.effects]

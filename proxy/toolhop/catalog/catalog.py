@@ -6,22 +6,25 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from toolhop.caller import Caller
+from toolhop.catalog.accounts import Account, Listing, PersonalSource
 from toolhop.catalog.client_tools import ClientTools
 from toolhop.catalog.finder import SharedIndex, ToolFinder
 from toolhop.catalog.helpers import HELPER_SOURCE, SEARCH_TOOL, search_tool
-from toolhop.catalog.names import tool_names
+from toolhop.catalog.names import prefix_of
 from toolhop.catalog.overrides import Overrides
 from toolhop.catalog.tool import Tool, ToolSource
 from toolhop.catalog.toolset import Toolset, estimate_tokens
 from toolhop.config import Config
 from toolhop.config.document import Problem
 from toolhop.errors import BadSettings, SetupError
-from toolhop.patterns import ExactName, Lists, Patterns, Reserved, matches
+from toolhop.patterns import ExactName, Lists, Patterns, Reserved, is_glob, matches
 from toolhop.spelling import did_you_mean
 from toolhop.telemetry.logs import log
 
@@ -41,10 +44,21 @@ class Catalog:
     """Holds all tools by name, and the toolsets that have been selected from them."""
 
     def __init__(
-        self, config: Config, sources: Sequence[ToolSource], saved: Config | None = None
+        self,
+        config: Config,
+        sources: Sequence[ToolSource],
+        saved: Config | None = None,
+        own: Sequence[Listing] = (),
     ) -> None:
-        """`saved` is a later config that cannot be applied. What it takes away is left out."""
+        """`saved` is a later config that cannot be applied. What it takes away is left out.
+
+        `own` are a person's tools, which take the place of those that their sources list.
+        """
         self.sources = sources
+        self.personal_sources = [each for each in sources if isinstance(each, PersonalSource)]
+        self._own = {listing.source: listing.tools for listing in own}
+        self._with_own = partial(Catalog, config, sources, saved)
+        self._personal: LRUCache[tuple[Listing, ...], Catalog] = LRUCache(256)
         self.tools: dict[str, Tool] = {}
         self.listed: dict[str, Tool] = {}
         """The tools as their sources offer them, before the config changes or disables any."""
@@ -65,7 +79,7 @@ class Catalog:
     def check(self) -> None:
         """Once the sources have started, check that the config's names for them make sense."""
         self.refresh()
-        complete = not any(source.problem for source in self.sources)
+        complete = not (self.personal_sources or any(source.problem for source in self.sources))
         tools = self.listed | self._by_old_name
         problems = [
             *self._unmatched(),
@@ -86,7 +100,7 @@ class Catalog:
         asking: list[str] = []
         wanted_names: dict[str, tuple[str, ...]] = {}
         for source in self.sources:
-            for tool in source.tools:
+            for tool in self._own.get(source.name, source.tools):
                 wanted = tool.name
                 if wanted in listed or wanted.startswith(f"{HELPER_SOURCE}_"):
                     tool = _renamed(tool, source, listed.get(wanted))
@@ -119,6 +133,18 @@ class Catalog:
                 self._lost_names |= {name: lost, tool.name: lost}
         self._index = SharedIndex([*self.tools.values()])
         self._toolsets.clear()
+        self._personal.clear()
+
+    async def of(self, caller: Caller) -> "Catalog":
+        """Return the catalog with the tools of the caller's own accounts."""
+        if not (self.personal_sources and (account := Account.of(caller))):
+            return self
+        found = await asyncio.gather(*(s.listing_for(account) for s in self.personal_sources))
+        if not (own := tuple(filter(None, found))):
+            return self
+        if own not in self._personal:
+            self._personal[own] = self._with_own(own)
+        return self._personal[own]
 
     def restrict(self, tool: Tool) -> Tool | None:
         """Return a tool from an earlier catalog, less whatever this one does not allow."""
@@ -143,6 +169,8 @@ class Catalog:
     def allows(self, lists: Lists, source: str, name: str) -> bool:
         """Whether every list allows a tool. One that lost a name in a clash stays reserved."""
         names, lost = self.names_of(source, name), self._lost_names.get(name, ())
+        if (tool := self.tools.get(name)) and tool.stands_for:
+            return all(matches(each, *names) or _may_match(each, tool.stands_for) for each in lists)
         return bool(names) and all(
             matches(each, *names)
             and (not lost or not isinstance(each, Reserved) or matches(each, *names, *lost))
@@ -189,7 +217,9 @@ class Catalog:
         displaced = {name for name in tools if theirs.displace(name)}
         hidden = tools if spare < estimate_tokens(offered) else displaced
         offered = [
-            t for t in offered if t.name not in hidden or matches(self._config.pinned, *t.names)
+            t
+            for t in offered  # No search could tell what a stand-in's tools are good for.
+            if t.name not in hidden or t.stands_for or matches(self._config.pinned, *t.names)
         ]
         if len(offered) < len(tools):
             room = spare - estimate_tokens(offered)
@@ -236,6 +266,8 @@ class Catalog:
                 place = *owner, "settings", source
                 if source not in sources:
                     yield place, f"no source has this name. {did_you_mean(source, sources)}".strip()
+                elif any(source == each.name for each in self.personal_sources):
+                    yield place, "a server with `login: user` takes only each person's sign-in."
                 elif source in remote:
                     known = {"headers", "env"} if source in config.mcp_servers else {"headers"}
                     for field in sorted(settings.keys() - known):
@@ -257,14 +289,22 @@ class Catalog:
         if any(source.problem for source in self.sources if source.kind == "python"):
             return None  # A file whose packages are missing could hold a tool of any name.
         # A remote source may list a matching tool later.
-        head = re.split(r"[*?[]", pattern)[0]
         remote = (s for s in self.sources if s.kind != "python")
-        for name in [*disabled, *(s.name for s in remote if s.problem or head != pattern)]:
-            prefix = tool_names(name, ["0"])["0"].removesuffix("0")
-            if head.startswith(prefix) or (head != pattern and prefix.startswith(head)):
+        unlisted = [*disabled, *(s.name for s in self.personal_sources)]
+        for name in [*unlisted, *(s.name for s in remote if s.problem or is_glob(pattern))]:
+            if _may_match((pattern,), prefix_of(name)):
                 return None
         hint = f"The sources are: {', '.join(sources)}. {did_you_mean(pattern, known)}"
         return f'"{pattern}" matches no tool or source. {hint}'.strip()
+
+
+def _may_match(patterns: Patterns | Reserved, prefix: str) -> bool:
+    """Whether a list could match a tool of which only the start of the name is known."""
+    for pattern in patterns.granted if isinstance(patterns, Reserved) else patterns or ():
+        head = re.split(r"[*?[]", pattern)[0]
+        if head.startswith(prefix) or (head != pattern and prefix.startswith(head)):
+            return True
+    return False
 
 
 def _sharing_a_short_name(tools: dict[str, Tool]) -> set[str]:

@@ -15,6 +15,10 @@ def tool_names(source: str, originals: Iterable[str]) -> dict[str, str]:
     return _unique({name: _prefixed(prefix, _legal(name)) for name in sorted(originals)})
 
 
+def prefix_of(source: str) -> str:
+    return f"{_legal(source)}_"[: MAX_LENGTH - DIGEST_LENGTH - 1]
+
+
 def bare_names(originals: Iterable[str]) -> dict[str, str]:
     """Like `tool_names`, without the source's name."""
     return _unique({name: _legal(name) for name in sorted(originals)})

@@ -9,7 +9,14 @@ from msgspec.structs import replace
 from toolhop.api import Image, Source, ToolError, ToolResult
 from toolhop.catalog.call import Call, Handler, Outcome
 from toolhop.catalog.escapes import unescape_json
-from toolhop.catalog.tool import InvalidCall, NotStarted, OutcomeUnknown, Refused, RemoteError
+from toolhop.catalog.tool import (
+    InvalidCall,
+    NotStarted,
+    OutcomeUnknown,
+    Refused,
+    RemoteError,
+    SignInNeeded,
+)
 from toolhop.events import Status
 from toolhop.offload import offload
 from toolhop.surrogates import repair_text
@@ -120,6 +127,9 @@ def one_line(text: str) -> str:
 
 
 def explained(call: Call, error: Exception) -> Outcome:
+    if isinstance(error, SignInNeeded):
+        call.needs_sign_in, call.new_link = True, error.new_link
+        return failure("refused", str(error))
     if isinstance(error, ToolError):
         return failure(_STATUSES.get(type(error), "error"), str(error))
     log_raised("tool_raised", call, error)

@@ -215,6 +215,7 @@ class Runner:
                 written=call.shown_text,
                 caller=call.scope.caller,
                 entry_point=call.scope.entry_point,
+                private=call.is_private,
             )
             self._publish(call, call.started)
         return call.started
@@ -223,7 +224,10 @@ class Runner:
         status, seconds = outcome.status, time.perf_counter() - start
         milliseconds = round(seconds * 1000, 1)
         log.info("tool_finished", tool=call.name[:80], outcome=status, duration_ms=milliseconds)
-        self._publish(call, CallFinished(self._started(call), status, outcome.result, seconds))
+        started = self._started(call)
+        if call.is_private and not started.private:  # It has called such a tool since.
+            started = replace(started, private=True)
+        self._publish(call, CallFinished(started, status, outcome.result, seconds))
 
     def _publish(self, call: Call, event: CallEvent) -> None:
         for observe in call.supervisor.notify, *self._observers:
@@ -263,4 +267,7 @@ async def _find_tool(call: Call, proceed: Handler) -> Outcome:
     except ToolError as error:
         raise InvalidCall(f"{error} The call did not run. Make it again.") from error
     call.tool = toolset.resolve(call.name)
+    if call.tool.private:
+        call.source = call.tool.source
+        call.note_private()
     return await proceed(call)

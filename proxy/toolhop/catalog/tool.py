@@ -11,6 +11,8 @@ from toolhop.patterns import ExactName
 
 Uses = tuple[tuple[str, str], ...]
 """The source and name of each tool whose output may be in a result."""
+NewLink = Callable[[], Awaitable[str]]
+"""Makes a link with which one person can sign in to one source."""
 
 
 class InvalidCall(ToolError):
@@ -34,6 +36,18 @@ class NotStarted(ToolError):
 
     def __str__(self) -> str:
         return f"Not run: the call did not start, as {super().__str__()}"
+
+
+class SignInNeeded(NotStarted):
+    """The call did not run, as its tool needs the account of the person who is asking."""
+
+    def __init__(self, message: str, new_link: NewLink | None = None) -> None:
+        super().__init__(message)
+        self.new_link = new_link
+        """None if no sign-in would help."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class OutcomeUnknown(ToolError):
@@ -80,6 +94,10 @@ class Tool:
     cache_seconds: float = 0
     shared: bool = False
     confirm: bool = False
+    private: bool = False
+    """It acts in the account of whoever calls it."""
+    stands_for: str = ""
+    """The prefix of the tools that take its place once the caller has signed in."""
     own_name: str = ""
     """Its name on its MCP server."""
     short_name: str = ""

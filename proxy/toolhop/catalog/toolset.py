@@ -80,6 +80,9 @@ class Toolset:
         """Find a call's tool, whether or not the prompt shows it."""
         if tool := self._callable.get(name):
             return tool
+        for tool in self.tools.values():  # The model may know the name from before a sign-out.
+            if tool.stands_for and name.startswith(tool.stands_for):
+                return tool
         name, names = name[:80], list(self.tools)
         if len(names) > NAMES_IN_ERRORS:
             offered = [tool.name for tool in self.offered[-NAMES_IN_ERRORS:]]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from toolhop.cli import audit, chat, check, demo, keys, memory, serve, tools
+from toolhop.cli import audit, chat, check, demo, keys, login, memory, serve, tools
 from toolhop.cli.eval import evaluate
 from toolhop.cli.output import printable
 from toolhop.errors import SetupError, StoreError
@@ -26,6 +26,7 @@ app.command()(check.check)
 app.command("eval")(evaluate)
 app.add_typer(tools.app, name="tools")
 app.add_typer(keys.app, name="keys")
+app.command()(login.login)
 app.command()(audit.audit)
 app.add_typer(memory.app, name="memory")
 

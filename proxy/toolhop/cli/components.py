@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from toolhop.cli.output import printable
@@ -37,7 +37,12 @@ async def open_catalog(config: Config) -> AsyncIterator["Catalog"]:
     from toolhop.sources.loading import build_sources
 
     quiet_logs(config)
-    async with closing(Catalog(config, await build_sources(config, _show))) as catalog:
+    async with AsyncExitStack() as stack:
+        store = None
+        if any(server.url for server in config.mcp_servers.values()):  # For their sign-ins.
+            store = await stack.enter_async_context(closing(store_of(config)))
+        catalog = Catalog(config, await build_sources(config, _show, store))
+        stack.push_async_callback(catalog.close)
         await catalog.start()
         yield catalog
 

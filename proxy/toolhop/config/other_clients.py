@@ -33,8 +33,8 @@ MAX_SECONDS = 3600
 
 _SEND_A_TOKEN = 'write headers: {Authorization: "Bearer ${NAME}"}.'
 _SIGN_IN_ADVICE = (
-    f"toolhop cannot sign in with a browser. For a token, {_SEND_A_TOKEN} For client credentials, "
-    'write oauth: {client_id: "…", client_secret: "…", issuer: "…"}.'
+    "to sign in with a browser, write `login: shared` in its place, and run `toolhop login`. For a "
+    'client that is registered beforehand, add oauth: {client_id: "…", issuer: "…"}.'
 )
 ADVICE = {
     "envFile": 'toolhop reads no such file. List each variable under `env`, as NAME: "${NAME}".',

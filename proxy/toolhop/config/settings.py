@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from toolhop.config import other_clients
+from toolhop.config.placeholders import fields_in
 from toolhop.config.values import (
     Amount,
     BearerToken,
@@ -93,8 +94,8 @@ class UpstreamConfig(Section):
 class OAuthConfig(Section):
     client_id: str
     """The client's name at the authorization server."""
-    client_secret: str = Field(repr=False)
-    """Its secret."""
+    client_secret: str | None = Field(default=None, repr=False)
+    """Its secret. With `login`, a public client has none."""
     issuer: Url
     """The authorization server. The secret goes to no other."""
     scopes: Names = ()
@@ -117,7 +118,9 @@ class McpServerConfig(Section):
     headers: dict[str, Text] = {}
     """Sent with each request to `url`."""
     oauth: OAuthConfig | None = None
-    """Client credentials for `url`."""
+    """Client credentials for `url` or, with `login`, a client that is registered beforehand."""
+    login: Literal["shared", "user"] | None = None
+    """Sign in with a browser: once for all with `toolhop login`, or each person from their chat."""
     disabled: bool = False
     """Keep the entry, but do not use the server."""
     timeout: Amount | None = None
@@ -126,6 +129,13 @@ class McpServerConfig(Section):
     """Tools that run unasked although the server marks them destructive. Also `alwaysAllow`."""
     disabled_tools: Names = Field(default=(), alias="disabledTools")
     """Tools that are not offered. Also `excludeTools`."""
+
+    @property
+    def shares_login(self) -> bool:
+        """An entry with no credentials uses `toolhop login`'s too, once its server asks for any."""
+        if self.login or not self.url:
+            return self.login == "shared"
+        return not (self.headers or self.oauth or urlsplit(self.url).username)
 
     @property
     def timeout_seconds(self) -> float | None:
@@ -142,6 +152,18 @@ class McpServerConfig(Section):
             raise ValueError("give either `command` or `url`.")
         if self.type and (self.type == "stdio") != bool(self.command):
             raise ValueError(f"type {self.type} needs `{'url' if self.command else 'command'}`.")
+        return self
+
+    @model_validator(mode="after")
+    def _one_credential(self) -> Self:
+        if self.login and self.command:
+            raise ValueError("`login` needs `url`.")
+        if self.login and "authorization" in map(str.lower, self.headers):
+            raise ValueError("give either `login` or an Authorization header.")
+        if self.login == "user" and any(fields_in(value) for _, value in self):
+            raise ValueError("with `login: user`, the sign-in says who asks. Remove ${caller:…}.")
+        if self.oauth and not (self.login or self.oauth.client_secret):
+            raise ValueError("`oauth` needs a `client_secret`, or else `login`.")
         return self
 
 
@@ -366,6 +388,9 @@ class Config(Section):
         repr=False,
     )
     """A SQLite file or a `redis://` URL. Left out, a file in the user's state folder."""
+    encryption_key: str | None = Field(default=None, min_length=32, repr=False)
+    """Random text under which sign-ins are stored. Replicas need the same one. Left out, toolhop
+    makes one and keeps it in a file on this machine."""
     preamble: Literal["auto", "show", "hide"] = "auto"
     """What happens to streamed text that may turn out to precede a tool call."""
     warm_up: bool = True
@@ -400,6 +425,16 @@ class Config(Section):
     def secret_files(self) -> dict[Path, str]:
         """The text of each file that a `${file:PATH}` names."""
         return self._secret_files
+
+    @model_validator(mode="after")
+    def _can_send_links(self) -> Self:
+        for name, server in self.mcp_servers.items():
+            if server.login == "user" and not (self.public_url or server.disabled):
+                raise ValueError(
+                    f"{name} has `login: user`, which needs `public_url`: the address at which "
+                    "people's browsers reach toolhop."
+                )
+        return self
 
     @field_validator("keys")
     @classmethod

@@ -3,6 +3,7 @@
 import re
 import secrets
 
+from toolhop.history import sign_in_text
 from toolhop.history.digests import as_typed, digest, without_blocks
 from toolhop.history.messages import LONGEST_SEARCHED, Message
 
@@ -22,10 +23,10 @@ _PHRASE = re.compile(rf"(?:(?P<yes>{_YES})|(?P<no>{_NO})|{_POLITE})(?: |\Z)")
 _PUNCTUATION = re.compile(r"[\s.,!¡*。，、！\ufe0f]+")
 
 
-def new_ending() -> str:
+def new_ending(step: str = "Reply **yes** within ten minutes.") -> str:
     """The last line of a question, with a random mark that tells it from all others."""
     mark = secrets.token_hex(3)
-    return f"Reply **yes** within ten minutes. Anything else cancels. (toolhop {mark})"
+    return f"{step} Anything else cancels. (toolhop {mark})"
 
 
 def find_mark(answer: str) -> str:
@@ -33,12 +34,23 @@ def find_mark(answer: str) -> str:
 
     It covers the calls as well as the random mark, so a yes counts only for what the user saw.
     """
+    question = _question_in(answer)
+    return question and digest("".join(question.split()).encode())
+
+
+def asks_for_code(answer: str) -> bool:
+    return _question_in(answer).startswith(sign_in_text.OPENING)
+
+
+def _question_in(answer: str) -> str:
     answer = answer[-LONGEST_SEARCHED:]
     if "(toolhop " not in answer or not (endings := [*_ENDING.finditer(answer)]):
         return ""
-    end = endings[-1].end()
-    start = max(0, answer.rfind(OPENING, 0, end))
-    return digest("".join(answer[start:end].split()).encode())
+    before, end = answer[: endings[-1].start()], endings[-1].end()
+    # Decided by the ending, as a call's arguments could hold either opening.
+    is_sign_in = before.rstrip().endswith(sign_in_text.LAST_STEP)
+    start = before.rfind(sign_in_text.OPENING if is_sign_in else OPENING)
+    return answer[max(0, start) : end]
 
 
 def read_reply(message: Message) -> bool | None:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Raw, Struct, json
 
-from toolhop.history import confirmation_text, digests
+from toolhop.history import confirmation_text, digests, sign_in_text
 from toolhop.history.messages import (
     SYSTEM_ROLES,
     Message,
@@ -19,13 +19,13 @@ from toolhop.history.messages import (
 from toolhop.history.records import (
     IMAGE_BYTES,
     CallRecord,
-    CallState,
     Round,
     TurnRecord,
     TurnState,
     calls_in,
     size_of,
 )
+from toolhop.sign_in_codes import without_secrets
 from toolhop.upstream.model import ModelCapabilities
 
 # Templates allow no user message after a tool's result, and some none after another user message.
@@ -62,6 +62,8 @@ class Exchange(Struct, gc=False):
     request_for_confirmation: Message | None = None
     confirmed: bool | None = None
     """The user's plain yes or no to the request for confirmation."""
+    code: str = ""
+    """The user's reply to a request to sign in, which counts as a yes."""
     asks: bool = False
     """The exchange ends with the request for confirmation, which has had no plain yes or no."""
 
@@ -93,8 +95,12 @@ class Recalled:
 class History:
     """Holds one request's messages, and the earlier turns that have been recalled for them."""
 
-    def __init__(self, messages: list[Message], system: str) -> None:
+    def __init__(self, messages: list[Message], system: str, has_sign_ins: bool = False) -> None:
+        """`has_sign_ins` says that any message may hold a link or a code, as for a chat's title."""
         self.messages = messages
+        self.code_problem = ""
+        """Why the sign-in code in the latest message had no effect."""
+        self._has_sign_ins = has_sign_ins
         self.outgoing: list[Outgoing] = []
         self.size = 0
         self.exchanges: list[Exchange] = []
@@ -223,6 +229,8 @@ class History:
             self._show(message, message.raw)
         elif role == "assistant":
             self._add_answer(message, self._begin() if last is None or last.answer else last)
+        elif last and last.asks and (code := _code_for(last, message)):
+            self._add_reply(message, True, last, code)
         elif (
             last and last.asks and (confirmed := confirmation_text.read_reply(message)) is not None
         ):
@@ -259,18 +267,33 @@ class History:
         else:
             self._show(message, cleaned(message))
 
-    def _add_reply(self, message: Message, confirmed: bool, exchange: Exchange) -> None:
+    def _add_reply(
+        self, message: Message, confirmed: bool, exchange: Exchange, code: str = ""
+    ) -> None:
         if not any(each.message for each in self.exchanges):  # Templates need a user's message.
             self._show(message, message.raw, exchange)
         exchange.message, exchange.question = message, digests.of_question(message)
         exchange.answer, exchange.answer_digest = None, digests.NO_ANSWER
-        exchange.confirmed, exchange.asks = confirmed, False
+        exchange.confirmed, exchange.asks, exchange.code = confirmed, False, code
 
     def _show(self, message: Message, outgoing: Outgoing, part_of: Exchange | None = None) -> None:
-        self.outgoing.append(outgoing)
+        self.outgoing.append(_without_sign_ins(outgoing) if self._has_sign_ins else outgoing)
         self.size += len(message.raw) if type(message.content) is not list else _size(message)
         if part_of:
             part_of.end = len(self.outgoing)
+
+
+def _code_for(exchange: Exchange, reply: Message) -> str:
+    asking = exchange.request_for_confirmation
+    is_sign_in = asking and confirmation_text.asks_for_code(asking.text)
+    return sign_in_text.read_code(reply) if is_sign_in else ""
+
+
+def _without_sign_ins(message: Outgoing) -> Outgoing:
+    text = json.encode(message)
+    if (shown := without_secrets(text)) == text:
+        return message
+    return Raw(shown) if isinstance(message, Raw) else dict(json.decode(shown))
 
 
 def _joined(
@@ -302,7 +325,7 @@ def _joined(
 
 def _stand_in(record: TurnRecord) -> Outgoing:
     """An answer for a turn that has none that the model may see."""
-    was_refused = any(call.state is CallState.UNCONFIRMED for call in calls_in(record.rounds[-1:]))
+    was_refused = any(call.state.is_waiting for call in calls_in(record.rounds[-1:]))
     return _said("assistant", NOT_RUN if was_refused else INTERRUPTED)
 
 

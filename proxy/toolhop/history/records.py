@@ -48,6 +48,7 @@ class CallState(StrEnum):
     CONFIRMED = "confirmed"
     DECLINED = "declined"
     EXPIRED = "expired"
+    NEEDS_SIGN_IN = "needs_sign_in"
 
     # These two are only shown, and never stored.
     LEFT_OUT = "left_out"
@@ -56,6 +57,11 @@ class CallState(StrEnum):
     @property
     def has_result(self) -> bool:
         return self not in SENTENCES
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it waits for the user's reply."""
+        return self in (CallState.UNCONFIRMED, CallState.NEEDS_SIGN_IN)
 
     @property
     def is_unknown(self) -> bool:
@@ -72,6 +78,7 @@ SENTENCES = {
     CallState.UNCONFIRMED: (
         "Not run: it needs the user's confirmation, and the user did not give it."
     ),
+    CallState.NEEDS_SIGN_IN: "Not run: the user was asked to sign in first, and had not done so.",
     CallState.DECLINED: (
         "Not run: the user was asked and said no. Do not call it again unless they ask."
     ),
@@ -98,6 +105,8 @@ class CallRecord(Struct, omit_defaults=True):
     state: CallState = CallState.FINISHED
     asked: str = ""
     """The arguments in the question to the user, if a hook had changed the model's."""
+    is_stand_in: bool = False
+    """Its tool only leads to a sign-in, after which the real tools take its place."""
 
     @property
     def text(self) -> str:

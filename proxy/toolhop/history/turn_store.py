@@ -265,16 +265,19 @@ class TurnStore:
         """Apply the user's yes or no, if it is to the question that the turn is waiting on."""
         current = self.history.current
         is_open = record.mark == current.mark
+        calls = [*calls_in(record.rounds[-1:])]
         if not current.mark:  # A retry of the request that led to the question asks it again.
             state = CallState.PENDING
         elif not current.confirmed:
             state = CallState.DECLINED
+        elif is_open and any(call.state is CallState.NEEDS_SIGN_IN for call in calls):
+            state = CallState.PENDING  # A code confirms nothing, so the calls are checked afresh.
         elif is_open and time.time() < record.confirm_by:
             state = CallState.CONFIRMED
         else:
             state = CallState.EXPIRED
-        for call in calls_in(record.rounds[-1:]):
-            if call.state is CallState.UNCONFIRMED:
+        for call in calls:
+            if call.state.is_waiting:
                 call.state = state
             elif call.state is CallState.CONFIRMED and current.confirmed is False:
                 call.state = CallState.DECLINED

@@ -48,6 +48,7 @@ class CallRunner(Supervisor):
 
     async def resume(self, model: ModelClient) -> list[Call]:
         """Run the calls that the user has just confirmed, or that a break kept from running."""
+        self._drop_stand_ins()
         states = CallState.PENDING, CallState.CONFIRMED
         if not (records := [c for c in calls_in(self._prompt.rounds[-1:]) if c.state in states]):
             return []
@@ -122,7 +123,12 @@ class CallRunner(Supervisor):
                 _STATES.get(outcome.status, CallState.FINISHED),
                 outcome.uses,
             )
-            self._prompt.results.add(record, outcome.result)
+            if call.new_link and self._can_link(call):
+                record.state, record.effects = CallState.NEEDS_SIGN_IN, ()
+                record.is_stand_in = bool(call.tool.stands_for) and call.name == call.tool.name
+                record.uses = ((call.source, call.name),)
+            else:
+                self._prompt.results.add(record, outcome.result)
 
     def was_shown_mask(self) -> bool:
         masked = [record.masked for record in calls_in(self._prompt.all_rounds())]
@@ -137,10 +143,28 @@ class CallRunner(Supervisor):
     def progress(self, event: CallProgress) -> None:
         self._output.send_soon(event)
 
+    def _can_link(self, call: Call) -> bool:
+        """A link in the answer would break a response format."""
+        is_free_text = not (self._request.answer_options or self._request.background)
+        return self._can_ask and is_free_text and call.id not in self._refusals
+
+    def _drop_stand_ins(self) -> None:
+        """After a sign-in, have the model choose again, now among the real tools."""
+        rounds, toolset = self._prompt.rounds, self._tools.scope.toolset
+        if rounds and any(call.is_stand_in for call in rounds[-1].calls):
+            rounds[-1].calls = [
+                call
+                for call in rounds[-1].calls
+                if not (call.is_stand_in and call.state is CallState.PENDING)
+                or ((tool := toolset.get(call.name)) and tool.stands_for)
+            ]
+            if not rounds[-1].calls:
+                rounds.pop()
+
     def _must_keep_order(self) -> bool:
         """Whether calls run one after another, and an earlier one waits for the user's yes."""
         states = (self._records[call.id].state for call in self._running)
-        return not self._request.parallel and CallState.UNCONFIRMED in states
+        return not self._request.parallel and any(state.is_waiting for state in states)
 
     def _call(self, record: CallRecord, written: str) -> Call:
         self._records[record.id] = record
@@ -165,7 +189,7 @@ class CallRunner(Supervisor):
         if any(call.effects for call in calls):
             await self._memory.save()
         await self._output.send([])
-        return [call for call in calls if self._records[call.id].state is CallState.UNCONFIRMED]
+        return [call for call in calls if self._records[call.id].state.is_waiting]
 
     async def _run_one(self, call: Call) -> None:
         record = self._records[call.id]

@@ -9,6 +9,7 @@ from toolhop.events import AnswerStarted, ClientCall, ConfirmationAsked, Text
 from toolhop.history.messages import as_json
 from toolhop.history.prompt import Prompt
 from toolhop.history.turn_store import Answer, TurnStore
+from toolhop.loop import sign_in
 from toolhop.loop.citations import cite
 from toolhop.loop.confirmation import question
 from toolhop.loop.output import OutputStream
@@ -54,8 +55,17 @@ class Ending:
         await self._output.send([*held.pieces, *calls, done])
 
     async def with_question(self, calls: Sequence[Call]) -> bool:
-        """Ask the user to confirm calls. Return False, with nothing sent, if the store is down."""
-        output, text, done = self._output, question(calls), self._rounds.done("stop")
+        """Ask the user to sign in, or else to confirm calls.
+
+        Return False, with nothing sent, if the store is down.
+        """
+        output, done = self._output, self._rounds.done("stop")
+        if first := next((call for call in calls if call.new_link), None):
+            if not (text := await sign_in.request(first, self._prompt.history)):
+                return False
+            calls = ()
+        else:
+            text = question(calls)
         output.new_paragraph()
         if not await self._memory.ask(Answer(output.model, output.text_after(text), [], done)):
             return False

@@ -9,7 +9,16 @@ from aiohttp.typedefs import Handler
 
 from toolhop.dialects.messages.rendering import error_body as messages_error
 from toolhop.errors import ApiError
-from toolhop.server import admin_routes, answers, messages, page, relay, responses, tool_api
+from toolhop.server import (
+    accounts,
+    admin_routes,
+    answers,
+    messages,
+    page,
+    relay,
+    responses,
+    tool_api,
+)
 from toolhop.server.context import RequestContext
 from toolhop.server.middleware import RequestMiddleware, Route, preflight
 
@@ -64,6 +73,7 @@ ROUTES = [
     Route("GET", "/ready", ready, public=True),
     *tool_api.ROUTES,
     *admin_routes.ROUTES,
+    *accounts.ROUTES,
     *page.ROUTES,
     *_also_under_v1(Route("*", "/messages{rest:(/.*)?}", unknown, True, messages_error)),
     Route("*", "/{path:.*}", unknown, public=True),

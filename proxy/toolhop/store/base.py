@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from toolhop.store.quota import QuotaDecision, QuotaRequest
 
-Space = Literal["memory", "responses", "routes", "keys"]
+Space = Literal["memory", "responses", "routes", "accounts", "keys"]
 """A namespace of entries. Those in `keys` stay until they are deleted. The other spaces share one
 size limit, past which entries are evicted by the rules in format.py."""
 

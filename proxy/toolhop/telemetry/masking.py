@@ -11,7 +11,7 @@ import json
 import os
 import re
 from base64 import b64encode
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from urllib.parse import quote, quote_plus, unquote, unquote_to_bytes
 
@@ -51,6 +51,9 @@ _URL_PARAMETER = re.compile(r"[?&]([\w.-]+)=([^&#\s]+)")
 _BASE64_LINE = re.compile(r"^[A-Za-z0-9+/=]{16,}(?=\r?$)", re.MULTILINE)
 WORD_BYTES = 8
 MIN_INDEXED = 40  # With fewer secrets, searching for each one is faster than the index.
+TOKENS_PER_HOLDER = 8
+MOST_HOLDERS = 20_000
+_SHORT = -1  # Stands in the index for the words of a token that is too short to have any.
 
 
 class _Secrets:
@@ -86,7 +89,51 @@ def _words(text: str, start: int = 0) -> memoryview:
     return data[: len(data) - len(data) % WORD_BYTES].cast("Q")
 
 
+class _Tokens:
+    """Holds the tokens of sign-ins, indexed like `_Secrets`. They change often, so only each
+    holder's latest are kept. A thread may be reading the index, so its tuples are replaced."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, tuple[str, ...]] = {}
+        self._by_word: dict[int, tuple[str, ...]] = {}
+
+    def add(self, holder: str, tokens: Sequence[str]) -> None:
+        held = self._held.pop(holder, ())
+        new = [token for token in dict.fromkeys(tokens) if token not in held]
+        kept = [token for token in held if token not in tokens] + [*dict.fromkeys(tokens)]
+        self._held[holder] = (*kept[-TOKENS_PER_HOLDER:],)
+        dropped = kept[:-TOKENS_PER_HOLDER]
+        if len(self._held) > MOST_HOLDERS:
+            dropped += self._held.pop(next(iter(self._held)))
+        for token in new:
+            for word in _last_words(token):
+                self._by_word[word] = (*self._by_word.get(word, ()), token)
+        for token in dropped:
+            for word in _last_words(token):
+                rest = [*self._by_word[word]]
+                rest.remove(token)
+                if rest:
+                    self._by_word[word] = (*rest,)
+                else:
+                    del self._by_word[word]
+
+    def candidates(self, text: str) -> list[str]:
+        if not self._by_word:
+            return []
+        words = [_SHORT, *self._by_word.keys() & _words(text)]
+        found = {token for word in words for token in self._by_word.get(word, ())}
+        return sorted(found, key=len, reverse=True)
+
+
+def _last_words(token: str) -> list[int]:
+    """A token's end sets it apart, as all of a provider's JWTs begin alike."""
+    if len(end := token[1 - 2 * WORD_BYTES :]) < 2 * WORD_BYTES - 1:
+        return [_SHORT]
+    return [_words(end, start)[0] for start in range(WORD_BYTES)]
+
+
 _secrets = _Secrets(set())
+_tokens = _Tokens()
 _ordinary: set[str] = set()
 _longest = 0
 
@@ -106,11 +153,19 @@ def conceal_secrets_of(config: Config) -> None:
     ordinary = set(filter(_is_ordinary, found))
     _ordinary = _ordinary.union(*map(_spellings, ordinary))
     _secrets = _Secrets(_secrets.all.union(*map(_spellings, found - ordinary)))
-    _longest = max(map(len, _secrets.all | _ordinary), default=0)
+    _longest = max([_longest, *map(len, _secrets.all | _ordinary)])
+
+
+def conceal_tokens(holder: str, tokens: Iterable[str]) -> None:
+    """Make `mask` replace the tokens of a sign-in, until their holder has several newer ones."""
+    global _longest
+    if distinctive := [t for t in tokens if len(t) >= MIN_SECRET_LENGTH and not _is_ordinary(t)]:
+        _longest = max(_longest, *map(len, distinctive))
+        _tokens.add(holder, distinctive)
 
 
 def mask(text: str) -> str:
-    for secret in _secrets.candidates(text):
+    for secret in _tokens.candidates(text) + _secrets.candidates(text):
         if secret in text:
             text = text.replace(secret, MASK)
     for secret in _ordinary:

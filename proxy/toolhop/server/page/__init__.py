@@ -42,7 +42,7 @@ HEADERS = {
 
 
 async def index(context: RequestContext) -> web.Response:
-    html = _files()["index.html"].replace(b'"static/', f'"static/{_version()}/'.encode())
+    html = _files()["index.html"].replace(b'"static/', f'"static/{current_version()}/'.encode())
     return _send(context, "index.html", html, "no-cache")
 
 
@@ -51,7 +51,7 @@ async def asset(context: RequestContext) -> web.Response:
     if name not in _files():
         raise ApiError(404, "The page has no such file.", code="not_found")
     # Another version is asked for by a tab from before an upgrade, or through another replica.
-    caching = "max-age=31536000, immutable" if version == _version() else "no-store"
+    caching = "max-age=31536000, immutable" if version == current_version() else "no-store"
     return _send(context, name, _files()[name], caching)
 
 
@@ -62,7 +62,7 @@ def _files() -> dict[str, bytes]:
 
 
 @cache
-def _version() -> str:
+def current_version() -> str:
     """Part of each file's address, so that a browser can keep the file and still see upgrades."""
     return hashlib.sha256(b"".join(_files().values())).hexdigest()[:12]
 

@@ -26,13 +26,15 @@ _FAILURES = {
 async def call_tool(context: RequestContext) -> web.Response:
     # Bytes that are not UTF-8 are kept, so that the call is refused like any with bad arguments.
     arguments = (await context.body(TOOL_CALL)).decode("utf-8-sig", "surrogateescape")
-    scope, name = scope_of(context, "http"), context.http.match_info["name"]
+    scope, name = await scope_of(context, "http"), context.http.match_info["name"]
     call = context.upload.keep_for(Call(scope, name, written=arguments))
     outcome = await context.app.runner.run(call)
     if outcome.ok:
         return context.json(_as_json(outcome.result))
     status, code = _FAILURES[outcome.status] if name in scope.toolset.tools else _NO_SUCH_TOOL
     code = "refused_by_hook" if call.is_refused_by_hook else code
+    if call.needs_sign_in:
+        status, code = 403, "sign_in_required"
     # Not raised: the middleware would log the message, which can quote arguments and results.
     error = ApiError(status, outcome.result.text.removeprefix("Error: "), code=code)
     context.headers["X-Should-Retry"] = "false"

@@ -12,7 +12,7 @@ from toolhop.telemetry.masking import mask
 
 
 async def list_tools(context: RequestContext) -> web.Response:
-    toolset = scope_of(context, "http").toolset
+    toolset = (await scope_of(context, "http")).toolset
     tools, in_use = _tools(toolset)
     sources = [
         _source(source, toolset)

@@ -32,18 +32,20 @@ async def serve(context: RequestContext) -> web.StreamResponse:
         if MCP_SESSION_ID_HEADER not in context.http.headers:
             message = "/mcp speaks streamable HTTP, which begins with a POST."
             raise ApiError(405, message, code="bad_method", headers={"Allow": "POST"})
-        return mcp_notices.for_session(context)
+        return await mcp_notices.for_session(context)
     body = await context.body(TOOL_CALL)
     mcp_cancelling.notice(context, body)
     subscriptions: list[Subscription] = []
     progress = ProgressStream(context)
     try:
-        reply = await _exchange(context, body, make_server(context, progress, subscriptions.append))
+        reply = await _exchange(
+            context, body, await make_server(context, progress, subscriptions.append)
+        )
     finally:
         progress.stop()
     if progress.reports:
         return await progress.end_with(cast(bytes, reply.body))
-    return mcp_notices.for_subscription(context, subscriptions[0]) if subscriptions else reply
+    return await mcp_notices.for_subscription(context, subscriptions[0]) if subscriptions else reply
 
 
 async def _exchange(context: RequestContext, body: bytes, server: Server[Any]) -> web.Response:

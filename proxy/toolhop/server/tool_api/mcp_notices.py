@@ -25,20 +25,20 @@ WORKERS_LAG_SECONDS = 1
 """Each worker reloads by itself, and the client may ask another one for the list."""
 
 
-def for_subscription(context: RequestContext, subscription: Subscription) -> web.Response:
+async def for_subscription(context: RequestContext, subscription: Subscription) -> web.Response:
     """Since 2026, the reply to `subscriptions/listen` is the stream."""
     meta = {SUBSCRIPTION_ID_META_KEY: subscription.id}
     granted = types.SubscriptionFilter(tools_list_changed=subscription.wants_tools or None)
     params = types.SubscriptionsAcknowledgedNotificationParams(notifications=granted, _meta=meta)
     opening = _frame(types.SubscriptionsAcknowledgedNotification(params=params))
     notice = _frame(types.ToolListChangedNotification(params=types.NotificationParams(_meta=meta)))
-    return _stream(context, opening, notice if subscription.wants_tools else None)
+    return await _stream(context, opening, notice if subscription.wants_tools else None)
 
 
-def for_session(context: RequestContext) -> web.Response:
+async def for_session(context: RequestContext) -> web.Response:
     """An older client reconnects without listing again, so it is told at once, just in case."""
     notice = _frame(types.ToolListChangedNotification())
-    return _stream(context, notice, notice)
+    return await _stream(context, notice, notice)
 
 
 def _frame(notification: types.ServerNotification) -> bytes:
@@ -46,8 +46,8 @@ def _frame(notification: types.ServerNotification) -> bytes:
     return b"data: %b\n\n" % msgspec.json.encode({"jsonrpc": "2.0", **message})
 
 
-def _stream(context: RequestContext, opening: bytes, notice: bytes | None) -> web.Response:
-    tools = listing(toolset_of(context.app, context.caller))
+async def _stream(context: RequestContext, opening: bytes, notice: bytes | None) -> web.Response:
+    tools = listing(await toolset_of(context.app, context.caller))
     checks = _checks(context.versions, context.http.headers, tools)
 
     async def frames() -> AsyncIterator[bytes]:
@@ -66,7 +66,7 @@ async def _checks(versions: AppVersions, headers: Headers, known: object) -> Asy
             caller = await versions.current.access.identify(headers)
         except ApiError:
             return
-        tools = listing(toolset_of(versions.current, caller))
+        tools = listing(await toolset_of(versions.current, caller))
         yield tools is not known and tools != known  # The first spares a walk through the list.
         known = tools
         with suppress(TimeoutError):

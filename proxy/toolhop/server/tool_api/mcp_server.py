@@ -38,10 +38,10 @@ class _Server(Server[Any]):
         return super().create_initialization_options(NotificationOptions(tools_changed=True))
 
 
-def make_server(
+async def make_server(
     context: RequestContext, progress: ProgressStream, subscribed: Callable[[Subscription], None]
 ) -> Server[Any]:
-    scope = scope_of(context, "mcp")
+    scope = await scope_of(context, "mcp")
     tools = scope.toolset.tools
 
     async def list_tools(_: object, __: object) -> types.ListToolsResult:

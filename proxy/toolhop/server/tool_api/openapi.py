@@ -20,7 +20,7 @@ _BEARER = {
 
 
 async def document(context: RequestContext) -> web.Response:
-    paths = _paths(scope_of(context, "http").toolset)
+    paths = _paths((await scope_of(context, "http")).toolset)
     security = _BEARER if context.caller.key else {}
     info = {"title": "toolhop", "description": "toolhop's tools", "version": own_version()}
     return context.json({"openapi": "3.1.0", "info": info, "paths": paths, **security})

@@ -20,12 +20,12 @@ T = TypeVar("T")
 _SEARCH_TOOLS = frozenset({SEARCH_TOOL})
 
 
-def scope_of(context: RequestContext, entry_point: EntryPoint) -> Scope:
-    return Scope(toolset_of(context.app, context.caller), context.caller, entry_point)
+async def scope_of(context: RequestContext, entry_point: EntryPoint) -> Scope:
+    return Scope(await toolset_of(context.app, context.caller), context.caller, entry_point)
 
 
-def toolset_of(app: App, caller: Caller) -> Toolset:
-    return app.catalog.select(Selection(caller.rights.tools, _SEARCH_TOOLS))
+async def toolset_of(app: App, caller: Caller) -> Toolset:
+    return (await app.catalog.of(caller)).select(Selection(caller.rights.tools, _SEARCH_TOOLS))
 
 
 def once_per_toolset(describe: Callable[[Toolset], T]) -> Callable[[Toolset], T]:

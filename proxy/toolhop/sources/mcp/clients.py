@@ -1,7 +1,7 @@
 """Clients that outlive a connection: the shared one, and one for each caller's name or token."""
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -45,6 +45,8 @@ class ReconnectingClient:
                 earlier, connection = self.current, self.connection()
                 with suppress(NotRun):
                     return await connection.call(params, seconds)
+                if connection.refusal:
+                    raise connection.refusal
                 if connection is not earlier and not connection.opened:
                     break
         finally:
@@ -57,8 +59,9 @@ class ReconnectingClient:
             self.current.close()
 
     def _log_end(self, connection: Connection) -> None:
-        if not self._closed:
-            remedy = {} if connection.opened else {"remedy": self._server.advice}
+        is_expected = connection.refusal and self._server.config.login == "user"
+        if not (self._closed or is_expected):
+            remedy = {} if connection.opened else {"remedy": connection.advice}
             name = self._server.name
             log.warning("mcp_unavailable", source=name, problem=connection.problem, **remedy)
 
@@ -75,16 +78,28 @@ class PersonalClients:
     def get(self, settings: Mapping[str, Any], filled: Json) -> ReconnectingClient:
         """`filled` has those of the entry's own settings that name the caller."""
         credentials = {kind: settings[kind] for kind in ("headers", "env") if settings.get(kind)}
-        key = repr((credentials, filled))
+
+        def adapt(server: Server) -> Server:
+            config = server.config.model_copy(update=filled)
+            config = _with_credentials(config, credentials) if credentials else config
+            return replace(server, config=config)
+
+        return self.keep(repr((credentials, filled)), adapt)
+
+    def keep(self, key: str, adapt: Callable[[Server], Server]) -> ReconnectingClient:
+        """Return the client under a key. A new one gets the shared settings, after `adapt`."""
         if key not in self._clients:
-            config = self._server.config.model_copy(update=filled)
-            if credentials:
-                config = _with_credentials(config, credentials)
+            server = adapt(self._server)
             if len(self._clients) >= self._limit:
                 self._evict()
-            self._clients[key] = ReconnectingClient(replace(self._server, config=config))
+            self._clients[key] = ReconnectingClient(server)
         self._restart_idle_timer(key)
         return self._clients[key]
+
+    def discard(self, key: str) -> None:
+        """Close a client now, unless it has calls to finish."""
+        if key in self._clients:
+            self._expire(key)
 
     def close(self) -> None:
         for key in list(self._clients):
@@ -128,5 +143,6 @@ def _with_credentials(config: McpServerConfig, credentials: Json) -> McpServerCo
     personal = {name.lower(): value for name, value in own.headers.items()}
     changes: Json = {"headers": headers | personal}
     if "authorization" in personal:
-        changes |= {"oauth": None, "url": str(URL(config.url or "", encoded=True).with_user(None))}
+        changes |= {"login": None, "oauth": None}
+        changes |= {"url": str(URL(config.url or "", encoded=True).with_user(None))}
     return config.model_copy(update=changes)

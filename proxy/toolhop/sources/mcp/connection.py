@@ -7,6 +7,7 @@ that was sent has had its full time limit.
 
 import asyncio
 import logging
+import shlex
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from contextvars import Context
@@ -14,7 +15,7 @@ from dataclasses import dataclass, field
 
 import anyio
 from mcp import Client, MCPError, types
-from mcp.client.oauth import OAuthError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError, UserAuth
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolhop.api import ToolError
@@ -56,7 +57,19 @@ class Server:
     call_seconds: float
     on_tools_listed: Callable[[list[Json], str], None]
     """Takes the tools and the server's instructions."""
+    auth: UserAuth | None = None
+    """The sign-in whose tokens are sent."""
     connections: set["Connection"] = field(default_factory=set)
+
+    @property
+    def login_advice(self) -> str:
+        command = f"Run `toolhop login {shlex.quote(self.name)}`"
+        if self.config.login:
+            return f"{command}."
+        return (
+            f"{command} to sign in once for all, or add `login: user` for each person to sign in. "
+            'For a token, add headers: {Authorization: "Bearer ${NAME}"}.'
+        )
 
     @property
     def advice(self) -> str:
@@ -91,6 +104,8 @@ class Connection:
         self._needs_ping = asyncio.Event()
         self._needs_listing = asyncio.Event()
         self.opened = False
+        self.refusal: AuthorizationRequiredError | None = None
+        """Set if it could not be opened because someone has to sign in."""
         # An empty context keeps the id of the request that caused this out of the session's logs.
         self.task = asyncio.create_task(self._run(previous), context=Context())
         server.connections.add(self)
@@ -102,6 +117,10 @@ class Connection:
         if self._end_reason and self._process.last_output:
             return f"{self._end_reason}. Its last output: {self._process.last_output}"
         return self._end_reason
+
+    @property
+    def advice(self) -> str:
+        return self._server.login_advice if self.refusal else self._server.advice
 
     async def usable(self) -> bool:
         """Wait for the handshake or a pending ping, and return whether calls can be sent."""
@@ -156,6 +175,8 @@ class Connection:
                 return NotRun()
             case http.StatusError(status=status) if status < 500:
                 return ToolError(f"The server refused the call: {reason}.")
+            case AuthorizationRequiredError():
+                return error
             case OAuthError() if not isinstance(error, http.RequestFailed):
                 return ToolError(f"The server's authorization failed: {reason}")
             case protocol.InputNeeded():
@@ -198,19 +219,33 @@ class Connection:
             with self._scope:
                 async with AsyncExitStack() as stack:
                     self._client = client = await connect(
-                        stack, config, self._process, self._on_message, self._on_close
+                        stack,
+                        config,
+                        self._process,
+                        self._server.auth,
+                        self._on_message,
+                        self._on_close,
                     )
                     try:
                         await self._list_tools(client)
                     except Exception as error:  # Outside the stack, the reason would be `CLOSED`.
+                        self._note_refusal(error)
                         return self._end(f"its tools cannot be listed: {describe(error)}")
                     timer.cancel()
                     await self._serve(client)
         except Exception as error:
+            self._note_refusal(error)
             self._end(describe(error))
         finally:
             timer.cancel()
             self._end(CLOSED)
+
+    def _note_refusal(self, error: Exception) -> None:
+        match protocol.first_cause(error):
+            case AuthorizationRequiredError() as refusal:
+                self.refusal = refusal
+            case http.StatusError(status=401) if self._server.config.login:  # It sent no token.
+                self.refusal = AuthorizationRequiredError()
 
     async def _list_tools(self, client: Client) -> None:
         self._server.on_tools_listed(await protocol.list_tools(client), client.instructions or "")

@@ -9,6 +9,7 @@ from typing import Any, Self
 from urllib.parse import urlsplit
 
 from mcp import Client, ConnectionClosedError, types
+from mcp.client.oauth import AuthorizationRequiredError, UserAuth
 from mcp.client.session import MessageHandlerFnT
 from pydantic import ValidationError
 
@@ -24,12 +25,13 @@ async def connect(
     stack: AsyncExitStack,
     config: McpServerConfig,
     process: ServerProcess,
+    login: UserAuth | None,
     on_message: MessageHandlerFnT,
     on_close: Callable[[], None],
 ) -> Client:
     """Try each candidate in turn. If all fail, raise the error of the first."""
     errors: list[Exception] = []
-    for transport, mode in _candidates(config, process):
+    for transport, mode in _candidates(config, process, login):
         client = Client(
             _observed(transport, on_close),
             mode=mode,
@@ -46,15 +48,19 @@ async def connect(
             server_is_down = ConnectionClosedError | OSError | http.Unreachable
             if isinstance(protocol.first_cause(error), server_is_down):
                 break
+            if isinstance(protocol.first_cause(error), AuthorizationRequiredError):
+                raise
     raise errors[0]
 
 
-def _candidates(config: McpServerConfig, process: ServerProcess) -> list[tuple[Transport, str]]:
+def _candidates(
+    config: McpServerConfig, process: ServerProcess, login: UserAuth | None
+) -> list[tuple[Transport, str]]:
     """The transports to try, likeliest first, each with the SDK's mode of version negotiation."""
     if config.command:  # Older servers ignore the probe that "auto" sends, or crash on it.
         return [(process.transport(), "legacy"), (process.transport(), "auto")]
-    streamable = http.transport(config, sse=False), "auto"
-    sse = http.transport(config, sse=True), "legacy"
+    streamable = http.transport(config, sse=False, login=login), "auto"
+    sse = http.transport(config, sse=True, login=login), "legacy"
     if config.type:
         return [sse if config.type == "sse" else streamable]
     named_sse = urlsplit(config.url or "").path.rstrip("/").endswith("/sse")

@@ -16,7 +16,7 @@ import aiohttp
 import anyio
 import httpx2
 import msgspec
-from mcp.client.oauth import ClientCredentialsAuth, OAuthError
+from mcp.client.oauth import ClientCredentialsAuth, OAuthError, UserAuth
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from yarl import URL
@@ -56,8 +56,10 @@ class StatusError(RequestFailed):
 
 
 @asynccontextmanager
-async def transport(config: McpServerConfig, sse: bool) -> AsyncIterator[Any]:
-    url, client = config.url or "", _Client(config, sse)
+async def transport(
+    config: McpServerConfig, sse: bool, login: UserAuth | None
+) -> AsyncIterator[Any]:
+    url, client = config.url or "", _Client(config, sse, login)
     try:
         async with (
             sse_client(url, httpx_client_factory=lambda *_, **__: client, max_sse_event_size=None)
@@ -75,16 +77,25 @@ async def transport(config: McpServerConfig, sse: bool) -> AsyncIterator[Any]:
 class _Client(httpx2.AsyncClient):
     """Raises for each response that holds no JSON-RPC reply, once OAuth has had its retry."""
 
-    def __init__(self, config: McpServerConfig, sse: bool) -> None:
+    def __init__(self, config: McpServerConfig, sse: bool, login: UserAuth | None) -> None:
         url, oauth = config.url or "", config.oauth
-        auth = ClientCredentialsAuth(url, **oauth.model_dump()) if oauth else None
+        auth: httpx2.Auth | None = login if config.login else None
+        if oauth and not config.login:
+            auth = ClientCredentialsAuth(url, **oauth.model_dump())
         headers = httpx2.Headers({"user-agent": "toolhop"})
         headers.update({name: value.strip() for name, value in config.headers.items()})
         super().__init__(headers=headers, auth=auth, transport=_Aiohttp(URL(url)), trust_env=False)
         self._sse = sse
+        self._login_if_asked = login if config.shares_login else None
+        """An entry without `login` reads the store only once its server has asked for a token."""
 
     async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        is_anonymous = self.auth is None
         response = await super().send(request, **options)
+        if response.status_code == 401 and is_anonymous and self._login_if_asked:
+            await response.aclose()
+            self.auth = self._login_if_asked
+            response = await super().send(request, **options)
         if (self._sse or request.method == "POST") and (error := self._error(request, response)):
             await response.aclose()
             raise error

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from mcp import Client, ConnectionClosedError, MCPError, types
+from mcp.client.oauth import AuthorizationRequiredError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
@@ -133,6 +134,10 @@ def describe(error: BaseException) -> str:
             return CLOSED
         case MCPError(code=types.PARSE_ERROR):
             return "its reply is not valid JSON-RPC"
+        case AuthorizationRequiredError(reason="insufficient_scope"):
+            return "it asks for more permissions than its sign-in has"
+        case AuthorizationRequiredError():
+            return "it asks for a sign-in (HTTP 401)"
         case TimeoutError():
             return "it did not answer in time"
     return str(error) or type(error).__name__

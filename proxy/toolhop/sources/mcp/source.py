@@ -9,21 +9,23 @@ from functools import partial
 from typing import cast
 
 from mcp import types
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
 from toolhop.api import Context, ToolResult
 from toolhop.catalog.context import CallContext
 from toolhop.catalog.names import tool_names
 from toolhop.catalog.progress import steps_to
 from toolhop.catalog.schemas import UnusableSchema, soften
-from toolhop.catalog.tool import Tool
+from toolhop.catalog.tool import NotStarted, Tool
 from toolhop.catalog.validation import validator
 from toolhop.config import McpServerConfig
 from toolhop.config.placeholders import fields_in, for_nobody
 from toolhop.json_data import Json
+from toolhop.sources.mcp.accounts.login import Login
 from toolhop.sources.mcp.clients import PersonalClients, ReconnectingClient
 from toolhop.sources.mcp.connection import Server
 from toolhop.sources.mcp.listing import Entry, read_listing
-from toolhop.sources.mcp.protocol import on_progress
+from toolhop.sources.mcp.protocol import describe, on_progress
 from toolhop.sources.mcp.results import read_result
 from toolhop.telemetry.logs import log
 from toolhop.telemetry.masking import mask
@@ -31,6 +33,8 @@ from toolhop.telemetry.masking import mask
 START_SECONDS = 10
 FIRST_RETRY_SECONDS = 0.25
 MAX_RETRY_SECONDS = 15
+REFUSED_RETRY_SECONDS = 60
+LOGIN_POLL_SECONDS = 0.5
 MAX_INSTRUCTION_CHARACTERS = 2000
 
 
@@ -39,14 +43,21 @@ class McpSource:
 
     kind = "mcp"
 
-    def __init__(self, name: str, config: McpServerConfig, call_seconds: float) -> None:
+    def __init__(
+        self, name: str, config: McpServerConfig, call_seconds: float, login: Login | None = None
+    ) -> None:
         """`call_seconds` is the usual time limit of a call, which bounds the wait for a ping."""
         self.name = name
         self.tools: Sequence[Tool] = ()
         self.notes: Sequence[str] = ()
         self._naming_caller = {setting: value for setting, value in config if fields_in(value)}
         config = config.model_copy(update=for_nobody(self._naming_caller))
-        self._server = Server(name, config, call_seconds, self._update_tools)
+        self._server = Server(
+            name, config, call_seconds, self._update_tools, login.auth() if login else None
+        )
+        self._login = login
+        self._was_refused = False
+        self._tried_tokens = 0.0
         self._shared = ReconnectingClient(self._server)
         self._personal = PersonalClients(self._server)
         self._known: dict[str, tuple[Entry, Tool]] = {}
@@ -60,7 +71,14 @@ class McpSource:
         if current and current.opened and not current.problem:
             return None
         reason = (current and current.problem) or self._last_problem
-        return f"{reason[0].upper()}{reason[1:].rstrip('.')}. {self._server.advice}"
+        advice = self._server.login_advice if self._is_refused else self._server.advice
+        return f"{reason[0].upper()}{reason[1:].rstrip('.')}. {advice}"
+
+    @property
+    def _is_refused(self) -> bool:
+        """Whether the latest attempt to connect that has ended was asked for a sign-in."""
+        current = self._shared.current
+        return bool(current.refusal) if current and current.problem else self._was_refused
 
     async def start(self, changed: Callable[[], None]) -> None:
         self._changed = changed
@@ -88,10 +106,26 @@ class McpSource:
             connection, began = self._shared.connection(), time.monotonic()
             await asyncio.wait([connection.task])
             self._last_problem = connection.problem or self._last_problem
+            self._was_refused = bool(connection.refusal)
+            if connection.refusal:
+                await self._wait_for_login()
             if connection.opened and time.monotonic() - began > MAX_RETRY_SECONDS:
                 pause = FIRST_RETRY_SECONDS
             await asyncio.sleep(pause)
-            pause = min(2 * pause, MAX_RETRY_SECONDS)
+            pause = FIRST_RETRY_SECONDS if connection.refusal else min(2 * pause, MAX_RETRY_SECONDS)
+
+    async def _wait_for_login(self) -> None:
+        """Watch the store for `toolhop login`, and leave the server alone meanwhile."""
+        auth = self._server.auth
+        with suppress(TimeoutError):
+            async with asyncio.timeout(REFUSED_RETRY_SECONDS):
+                while True:
+                    await asyncio.sleep(LOGIN_POLL_SECONDS if auth else REFUSED_RETRY_SECONDS)
+                    with suppress(OAuthError):
+                        tokens = auth and await auth.get_tokens()
+                        if tokens and tokens.issued_at != self._tried_tokens:
+                            self._tried_tokens = tokens.issued_at
+                            return
 
     def _update_tools(self, listed: list[Json], instructions: str) -> None:
         entries, notes = read_listing(listed, for_prompt(instructions))
@@ -105,6 +139,9 @@ class McpSource:
         for note in sorted(set(notes).difference(self.notes)):
             log.warning("mcp_tool_skipped", source=self.name, note=note)
         self._known, self.notes = known, sorted(notes)
+        self._offer(tools)
+
+    def _offer(self, tools: tuple[Tool, ...]) -> None:
         if tools != self.tools:
             self.tools = tools
             self._changed()
@@ -124,13 +161,26 @@ class McpSource:
         return make_tool(name, self.name, entry, partial(self._invoke, entry))
 
     async def _invoke(self, entry: Entry, arguments: Json, context: Context) -> ToolResult:
-        settings, filled = context.settings, cast(CallContext, context).filled(self._naming_caller)
-        personal = filled or settings.get("headers") or settings.get("env")
-        client = self._personal.get(settings, filled) if personal else self._shared
         on_progress.set(steps_to(context.progress))  # Each call runs in a task of its own.
         task = types.TaskMetadata() if entry.needs_task else None
         params = types.CallToolRequestParams(name=entry.name, arguments=arguments, task=task)
-        return read_result(await client.call(params, cast(CallContext, context).seconds))
+        return read_result(await self._send(params, cast(CallContext, context)))
+
+    async def _send(
+        self, params: types.CallToolRequestParams, context: CallContext
+    ) -> types.CallToolResult:
+        settings, filled = context.settings, context.filled(self._naming_caller)
+        personal = filled or settings.get("headers") or settings.get("env")
+        client = self._personal.get(settings, filled) if personal else self._shared
+        try:
+            return await client.call(params, context.seconds)
+        except AuthorizationRequiredError as error:
+            if self._login and error.challenge:
+                await self._login.save_challenge(error.challenge)
+            why = f'the server "{self.name}" refused it: {describe(error)}.'
+            log.warning("mcp_login_needed", source=self.name, remedy=self._server.login_advice)
+            command = f"toolhop login {self.name}"
+            raise NotStarted(f"{why} toolhop's owner has to run `{command}`.") from None
 
 
 def make_tool(

@@ -1,0 +1,84 @@
+"""One remote server's sign-ins, as the SDK's `OAuthApp` gets, stores and refreshes them."""
+
+import hashlib
+from contextlib import suppress
+
+from mcp.client.oauth import (
+    Challenge,
+    OAuthApp,
+    OAuthError,
+    PreRegistrationRequiredError,
+    RegisteredClient,
+    ServerSettings,
+    UserAuth,
+)
+
+from toolhop.catalog.accounts import Account
+from toolhop.config import McpServerConfig
+from toolhop.errors import StoreError
+from toolhop.sources.mcp.accounts.tokens import TokenStore
+from toolhop.store.encrypted import EncryptedStore, Place
+from toolhop.telemetry.masking import mask
+
+CLIENT_NAME = "toolhop"
+EVERYONE = Account("shared")
+CALLBACK_PATH = "/sign-in/callback/{issuer_hash}"
+CHALLENGE_SECONDS = 30 * 86400
+
+
+class Login:
+    def __init__(
+        self, name: str, config: McpServerConfig, store: EncryptedStore, base_url: str = ""
+    ) -> None:
+        """`base_url` is where the provider sends the browser back to."""
+        self.name = name
+        self.url = config.url or ""
+        self.store = store
+        self.base_url = base_url.rstrip("/")
+        oauth = config.oauth
+        client = RegisteredClient(**oauth.model_dump(exclude={"scopes"})) if oauth else None
+        self.settings = ServerSettings(
+            client=client,
+            scopes=(oauth and oauth.scopes) or None,
+            redirect_uri=base_url and self.base_url + CALLBACK_PATH,
+            allow_insecure_http=True,  # This covers only the addresses that the owner wrote.
+        )
+        self._app = OAuthApp(
+            CLIENT_NAME, store=TokenStore(store), server_settings={self.url: self.settings}
+        )
+
+    def auth(self, account: Account = EVERYONE) -> UserAuth:
+        return self._app.auth(self.url, user_id=str(account))
+
+    def digest(self, account: Account) -> str:
+        """Names an account on this server, and gives neither away."""
+        return hashlib.sha256(f"{account} {self.url}".encode()).hexdigest()[:32]
+
+    async def save_challenge(self, challenge: Challenge | None) -> None:
+        """Keep the server's last demand, as for more scopes, for the next `toolhop login`."""
+        value = challenge.model_dump_json().encode() if challenge else None
+        with suppress(StoreError):
+            await self.store.update(self._challenge_place, lambda _: value, CHALLENGE_SECONDS)
+
+    async def saved_challenge(self) -> Challenge | None:
+        value = await self.store.get(self._challenge_place)
+        return Challenge.model_validate_json(value) if value else None
+
+    @property
+    def _challenge_place(self) -> Place:
+        return Place("accounts", f"challenge/{self.digest(EVERYONE)}")
+
+
+def explain(error: OAuthError | StoreError) -> str:
+    """Say why a sign-in failed, in terms of toolhop's settings."""
+    if isinstance(error, PreRegistrationRequiredError):
+        return (
+            f"{error.issuer} does not let clients register themselves. Register toolhop there "
+            f"with the redirect address {error.redirect_uri}, and add to the server's entry "
+            f'oauth: {{issuer: "{error.issuer}", client_id: "…", client_secret: "…"}}.'
+        )
+    if isinstance(error, OAuthError) and error.reason == "access_denied":
+        return "Access was declined."
+    # Some of the SDK's messages go on to name its own arguments.
+    sentences = [s for s in str(error).rstrip(".").split(". ") if "ServerSettings" not in s]
+    return mask(f"{'. '.join(sentences)}.")

@@ -85,6 +85,7 @@ keys:                           # example; with any key, every request needs one
     rate: 60/minute             # per second, minute, hour or day
     concurrent: 4               # requests in progress at once
     daily_tokens: 2000000       # all rounds count; per UTC day
+    expires: 2099-01-31         # stops working when that UTC day begins
     admin: true                 # sees everyone's activity and the metrics
     settings:                   # laid over `settings` for this key's calls
       notes: {folder: ~/notes/alice}

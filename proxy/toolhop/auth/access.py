@@ -175,12 +175,25 @@ class Access:
         return groups, (*now.tools, changed) if changed else now.tools
 
     def _find_key(self, credential: str) -> tuple[str, KeyConfig] | None:
+        """Find a key that is in force, and note that it has been used."""
+        found = self._known_key(credential)
+        if found is None or (found[1].expires and found[1].has_expired):
+            return None
+        self._keyring.used.add(found[0])
+        return found
+
+    def _known_key(self, credential: str) -> tuple[str, KeyConfig] | None:
         stored = self._keyring.keys.get(credential)
         if stored and stored[0] in self._names:  # Two people must not share a name.
             stored = None
         return self._keys.get(credential) or stored
 
     def _refuse(self, secret: str) -> NoReturn:
+        if expired := self._known_key(digest(secret)):
+            message = (
+                f"This key expired at {expired[1].expires:%Y-%m-%d %H:%M} UTC. Ask for a new one."
+            )
+            raise ApiError(401, message, code="key_expired", headers={"WWW-Authenticate": "Bearer"})
         if self._keyring.failing and secret.startswith(KEY_PREFIX):
             raise StoreUnavailable
         message = "Send a valid toolhop key, as in `Authorization: Bearer KEY`."

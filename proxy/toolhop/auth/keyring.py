@@ -8,6 +8,8 @@ import asyncio
 import contextvars
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
 
 from toolhop.auth import keys
 from toolhop.auth.keys_required import KeysRequiredFile
@@ -33,10 +35,14 @@ class Keyring:
         """Whether the last read of the store failed."""
         self.never_seen_keys = False
         """Whether the store is failing and this machine has never seen it with keys."""
+        self.used: set[str] = set()
+        """The names of the keys that requests have come with, until their date is recorded."""
+        self._last_use: dict[str, str] = {}
         self._fresh_until = 0.0
         self._store = store
         self._required_file = KeysRequiredFile(location)
         self._revocations = Revocations(location)
+        self._latest: dict[bytes, bytes] | None = None
         self._entries: dict[bytes, bytes] | None = None
         self._configured: Mapping[str, KeyConfig] | None = None
         self._recorded: Mapping[str, KeyConfig] | None = None
@@ -70,12 +76,22 @@ class Keyring:
         if self._refresher:
             self._refresher.cancel()
             await asyncio.wait([self._refresher])
+        await self._record_use()
 
     async def _keep_fresh(self) -> None:
         # Read while idle too, as the last copy before an outage is used until the outage ends.
         while True:
             await asyncio.sleep(MAX_AGE_SECONDS * 0.8)
             await self.read()
+            await self._record_use()
+
+    async def _record_use(self) -> None:
+        """Write today's date for the keys that lack it, which is one write a day for each."""
+        today = datetime.now(UTC).date().isoformat()
+        self.used = {name for name in self.used if self._last_use.get(name, "") < today}
+        with suppress(StoreError):  # They are still in `used` next time.
+            await keys.record_use(self._store, names := [*self.used], today)
+            self.used.difference_update(names)
 
     async def _read(self) -> None:
         began = time.monotonic()
@@ -98,6 +114,11 @@ class Keyring:
         self._fresh_until = began + MAX_AGE_SECONDS
 
     def _load(self, entries: dict[bytes, bytes]) -> None:
+        if entries == self._latest:
+            return
+        self._latest, self._last_use = entries, keys.last_use(entries)
+        # A new date of last use is no reason to build every key again.
+        entries = {key: value for key, value in entries.items() if not key.startswith(keys.USED)}
         if entries == self._entries:
             return
         if (locked := keys.locked(entries, self._required_file)) is not None:
@@ -108,7 +129,9 @@ class Keyring:
         self.locked = self.locked or locked
         self.holders = keys.holders(entries)
         self.keys = {
-            key.digest: (name, key.config) for name, key in keys.stored_keys(entries).items()
+            digest: (name, config)
+            for name, key in keys.stored_keys(entries).items()
+            for digest, config in key.secrets.items()
         }
         self._entries = entries
 

@@ -3,6 +3,7 @@
 key:NAME      A key that `toolhop keys add` made, with a digest in place of its secret.
 holder:NAME   Which secret has or last had this name, for keys from the config too. When a name
               passes to another person, they must not see the earlier one's data.
+used:NAME     The UTC date on which a request last came with this key.
 revoked:ID    A key that must never work again, even if an older copy of the store brings it back.
 locked        1 once any key was added, so that revoking the last one does not open the server.
               0 after `toolhop keys unlock`.
@@ -13,8 +14,9 @@ plain_ids     Whose ids `${caller:user}` gives as they are. See user_names.py.
 import hashlib
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import TypeVar
 from urllib.parse import quote
 
@@ -33,20 +35,35 @@ from toolhop.telemetry.redaction import KEY_PREFIX
 T = TypeVar("T")
 
 _KEY, _HOLDER, _REVOKED = b"key:", b"holder:", b"revoked:"
+USED = b"used:"
 _LOCKED, _UNLOCKED_AT = b"locked", b"unlocked_at"
 
 
-class StoredKey(Struct):
+class StoredKey(Struct, omit_defaults=True):
     """The value of `key:NAME`. The field names are part of the stored format."""
 
     digest: str
     created: float
     terms: Json
     """The fields of `KeyConfig`, except the secret."""
+    previous: str = ""
+    """The digest of the secret before the last rotation."""
+    previous_until: float = 0
+    """When that secret stops working."""
 
     @property
     def config(self) -> KeyConfig:
         return KeyConfig(key=self.digest, **self.terms)
+
+    @property
+    def secrets(self) -> dict[str, KeyConfig]:
+        """The key's settings by the digest of each secret. The previous one expires earlier."""
+        config = self.config
+        if self.previous_until <= time.time():
+            return {self.digest: config}
+        end = datetime.fromtimestamp(self.previous_until, UTC)
+        ending = config.model_copy(update={"expires": min(end, config.expires or end)})
+        return {self.previous: ending, self.digest: config}
 
     @property
     def holder(self) -> "Holder":
@@ -70,16 +87,25 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="surrogateescape")).hexdigest()
 
 
+def terms_of(key: KeyConfig) -> Json:
+    return key.model_dump(mode="json", exclude={"key"}, exclude_defaults=True)
+
+
 def limits_of(key: KeyConfig) -> Json:
     """The fields that restrict a key, as opposed to those that give it something."""
-    return key.model_dump(mode="json", exclude={"key", "admin", "settings"}, exclude_defaults=True)
+    grants = "admin", "settings", "forwards_users", "user_token_secret"
+    return {field: value for field, value in terms_of(key).items() if field not in grants}
+
+
+def no_such_key(name: str) -> SetupError:
+    return SetupError(f'No key is called "{name}". `toolhop keys list` shows them.')
 
 
 async def read(store: Store, revocations: Revocations) -> dict[bytes, bytes]:
     """Read the entries. The store and this machine each get the revocations that they lack."""
     entries = await store.items("keys")
     recorded = {key.removeprefix(_REVOKED) for key in entries if key.startswith(_REVOKED)}
-    known = revocations.merge(recorded | _revoked_in_format_1(entries))
+    known = revocations.merge(recorded | _revoked_in_format_1(entries) | _rotated_out(entries))
     if lost := {_REVOKED + each: b"1" for each in known - recorded}:
         with suppress(StoreError):  # They hold here even so, and the next read tries again.
             await store.add("keys", lost, owner="", seconds=None)
@@ -103,6 +129,16 @@ def holders(entries: Mapping[bytes, bytes]) -> dict[str, Holder]:
     return _decode_entries(entries, _HOLDER, Holder)
 
 
+def last_use(entries: Mapping[bytes, bytes]) -> dict[str, str]:
+    return _decode_entries(entries, USED, str)
+
+
+async def record_use(store: Store, names: Collection[str], date: str) -> None:
+    for name in names:
+        value = msgspec.json.encode(date)
+        await store.put("keys", USED + name.encode(), value, owner=name, seconds=None)
+
+
 def locked(entries: Mapping[bytes, bytes], file: KeysRequiredFile) -> bool | None:
     """Whether keys are required. None if the store has never had any, or has lost its data."""
     if entries.get(_LOCKED) != b"0":
@@ -122,7 +158,7 @@ async def former_limits(store: Store, name: str) -> Json | None:
 
 async def add(store: Store, location: str, name: str, terms: Json, *, same_holder: bool) -> str:
     """Make a key, and return its secret."""
-    secret = KEY_PREFIX + secrets.token_hex(24)
+    secret = _new_secret()
     key, entry = StoredKey(digest(secret), time.time(), terms), _KEY + name.encode()
     await store.put("keys", _LOCKED, b"1", owner="", seconds=None)
     KeysRequiredFile(location).set(True)
@@ -130,8 +166,31 @@ async def add(store: Store, location: str, name: str, terms: Json, *, same_holde
     if entry in entries and name not in stored_keys(entries):  # It is revoked.
         await store.take("keys", entry)
     if await store.add("keys", {entry: msgspec.json.encode(key)}, owner=name, seconds=None):
-        raise SetupError(f'There is a key called "{name}" already. Revoke it first.')
+        raise SetupError(f'There is a key called "{name}" already. Rotate or revoke it.')
     await _set_holder(store, name, key.holder, holders(entries).get(name), same_holder)
+    return secret
+
+
+async def edit(
+    store: Store, location: str, name: str, changed: Callable[[Json], KeyConfig]
+) -> KeyConfig:
+    """Give a key the settings that `changed` makes of its present ones, and return them."""
+    key = await _existing(store, location, name)
+    key.terms = terms_of(changed(key.terms))
+    await _save(store, name, key)
+    return key.config
+
+
+async def rotate(
+    store: Store, location: str, name: str, changed: Callable[[Json], KeyConfig], until: float
+) -> str:
+    """Give a key a new secret, and return it. The present one works `until` then."""
+    old, secret = await _existing(store, location, name), _new_secret()
+    key = StoredKey(digest(secret), old.created, terms_of(changed(old.terms)), old.digest, until)
+    if old.previous:
+        await _revoke_secret(store, Revocations(location), name, old.previous)
+    await _save(store, name, key)
+    await read(store, Revocations(location))  # Without an overlap, this revokes the old secret.
     return secret
 
 
@@ -141,9 +200,8 @@ async def revoke(store: Store, location: str, name: str) -> bool:
     entries = await read(store, revocations)
     if not (key := stored_keys(entries).get(name)):
         return False
-    revoked = revocation_id(name, key.digest)
-    revocations.merge({revoked})
-    await store.put("keys", _REVOKED + revoked, b"1", owner="", seconds=None)
+    for each in filter(None, (key.digest, key.previous)):
+        await _revoke_secret(store, revocations, name, each)
     former = holders(entries).get(name)
     if former is None or former.mark == key.holder.mark:  # Else the config has taken the name.
         await _set_holder(store, name, key.holder, former, True)
@@ -175,6 +233,40 @@ async def record_configured(store: Store, configured: Mapping[str, KeyConfig]) -
         await _set_holder(store, name, replace(former, configured=False), former, True)
 
 
+def _new_secret() -> str:
+    return KEY_PREFIX + secrets.token_hex(24)
+
+
+async def _existing(store: Store, location: str, name: str) -> StoredKey:
+    if key := stored_keys(await read(store, Revocations(location))).get(name):
+        return key
+    raise no_such_key(name)
+
+
+async def _save(store: Store, name: str, key: StoredKey) -> None:
+    former = holders(await store.items("keys")).get(name)
+    await store.put(
+        "keys", _KEY + name.encode(), msgspec.json.encode(key), owner=name, seconds=None
+    )
+    await _set_holder(store, name, key.holder, former, True)
+
+
+async def _revoke_secret(store: Store, revocations: Revocations, name: str, of: str) -> None:
+    revoked = revocation_id(name, of)
+    revocations.merge({revoked})
+    await store.put("keys", _REVOKED + revoked, b"1", owner="", seconds=None)
+
+
+def _rotated_out(entries: Mapping[bytes, bytes]) -> set[bytes]:
+    """The previous secrets whose overlap has ended. Every read looks, so few keys are decoded."""
+    rotated = {entry: value for entry, value in entries.items() if b'"previous"' in value}
+    return {
+        revocation_id(name, key.previous)
+        for name, key in _decode_entries(rotated, _KEY, StoredKey).items()
+        if key.previous and key.previous_until <= time.time()
+    }
+
+
 def _revoked_in_format_1(entries: Mapping[bytes, bytes]) -> set[bytes]:
     """Format 1 recorded no revocations. A revoked key left only its holder behind."""
     return {
@@ -195,6 +287,7 @@ async def _set_holder(
         await store.clear("memory", name)
         await store.clear("responses", name)
         await store.clear("accounts", name)
+        await store.take("keys", USED + name.encode())
     if holder != former:
         value = msgspec.json.encode(holder)
         await store.put("keys", _HOLDER + name.encode(), value, owner=name, seconds=None)

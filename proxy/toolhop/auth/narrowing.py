@@ -91,6 +91,7 @@ def _narrow_key(old: KeyConfig, new: KeyConfig, tools: Collection[Tool]) -> KeyC
             "admin": old.admin and new.admin and old.forwards_users == new.forwards_users,
             "forwards_users": old.forwards_users and new.forwards_users,
             "user_token_secret": old.user_token_secret or new.user_token_secret,
+            "expires": min(filter(None, (old.expires, new.expires)), default=None),
         }
     )
 

@@ -4,14 +4,16 @@ import asyncio
 import sys
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import redirect_stdout
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+from toolhop.cli import key_options as options
+from toolhop.cli.key_options import Name
 from toolhop.cli.options import ConfigFile, configured
-from toolhop.cli.output import table
+from toolhop.cli.output import printable, table
 from toolhop.errors import SetupError
+from toolhop.json_data import Json
 
 if TYPE_CHECKING:
     from toolhop.config import Config, KeyConfig
@@ -20,36 +22,32 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 MAX_NAME = 64
-COLUMNS = ("NAME", "ADDED", "TOOLS", "MODELS", "RATE", "CONCURRENT", "DAILY TOKENS", "ADMIN")
+TERM_COLUMNS = (
+    "EXPIRES",
+    "FORWARDS",
+    "TOOLS",
+    "MODELS",
+    "RATE",
+    "CONCURRENT",
+    "DAILY TOKENS",
+    "ADMIN",
+)
 
 app = typer.Typer(help="Manage the keys in the store.", no_args_is_help=True)
-
-Name = Annotated[str, typer.Argument(metavar="NAME", help="Whose key it is.")]
-
-
-def _list_option(name: str, what: str) -> Any:
-    text = f"{what}, or none. Separate several with commas. Default: all."
-    return typer.Option(name, metavar="LIST", help=text)
 
 
 @app.command()
 def add(
     name: Name,
     file: ConfigFile = None,
-    tools: Annotated[list[str] | None, _list_option("--tools", "Tools, sources or globs")] = None,
-    models: Annotated[list[str] | None, _list_option("--models", "Models or globs")] = None,
-    rate: Annotated[
-        str | None, typer.Option(metavar="N/PERIOD", help="Requests, such as 60/minute.")
-    ] = None,
-    concurrent: Annotated[
-        int | None, typer.Option(metavar="N", help="Requests in progress at once.")
-    ] = None,
-    daily_tokens: Annotated[
-        int | None, typer.Option(metavar="N", help="Tokens of all rounds, per UTC day.")
-    ] = None,
-    admin: Annotated[
-        bool, typer.Option("--admin", help="May see everyone's activity and the metrics.")
-    ] = False,
+    tools: options.Tools = None,
+    models: options.Models = None,
+    rate: options.Rate = None,
+    concurrent: options.Concurrent = None,
+    daily_tokens: options.DailyTokens = None,
+    expires: options.Expires = None,
+    admin: options.Admin = None,
+    forwards_users: options.ForwardsUsers = None,
     same_holder: Annotated[
         bool,
         typer.Option(
@@ -69,30 +67,109 @@ def add(
         raise SetupError(
             f"A name has 1 to {MAX_NAME} printable characters, and no space around it."
         )
-    key = _key_config(
-        tools=_split(tools),
-        models=_split(models),
+    given = options.given_terms(
+        tools=tools,
+        models=models,
         rate=rate,
         concurrent=concurrent,
         daily_tokens=daily_tokens,
+        expires=expires,
         admin=admin,
+        forwards_users=forwards_users,
     )
-    terms = key.model_dump(exclude={"key"}, exclude_defaults=True)
+    key = options.checked(given)
     with configured(file) as config:
         if name in config.keys:
             raise SetupError(f'The config has a key called "{name}" already.')
-        if key.tools:
-            with redirect_stdout(sys.stderr):  # Tool files may print, and stdout is for the key.
-                asyncio.run(_check_tools(config, key.tools))
+        if name == "oidc" and config.oidc:
+            raise SetupError('The identity provider\'s people are recorded under "oidc".')
+        options.check_tools(config, given.get("tools"))
         kept = _kept_limits(config, name, key) if same_holder and not reset_limits else {}
-        terms |= kept
+        options.check_not_expired(key := options.checked(given | kept))
+        terms = keys.terms_of(key)
         secret = _change_keys(
             config, lambda db: keys.add(db, config.store, name, terms, same_holder=same_holder)
         )
     print(secret)
     print(f'That is the key "{name}". It cannot be shown again.', file=sys.stderr)
     if kept:
-        print(f"It keeps the old key's {', '.join(map(_flag, kept))}.", file=sys.stderr)
+        print(f"It keeps the old key's {', '.join(map(options.flag, kept))}.", file=sys.stderr)
+
+
+@app.command()
+def edit(
+    name: Name,
+    file: ConfigFile = None,
+    tools: options.Tools = None,
+    models: options.Models = None,
+    rate: options.Rate = None,
+    concurrent: options.Concurrent = None,
+    daily_tokens: options.DailyTokens = None,
+    expires: options.Expires = None,
+    admin: options.Admin = None,
+    forwards_users: options.ForwardsUsers = None,
+    clear: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LIST", help=f"Limits to remove: {', '.join(options.CLEARABLE)}."),
+    ] = None,
+) -> None:
+    """Change what a key may do. Its secret, and what you leave out, stay as they are."""
+    from toolhop.auth import keys
+
+    given = options.given_terms(
+        tools=tools,
+        models=models,
+        rate=rate,
+        concurrent=concurrent,
+        daily_tokens=daily_tokens,
+        expires=expires,
+        admin=admin,
+        forwards_users=forwards_users,
+    )
+    cleared = options.cleared_fields(clear or [], given)
+    if not given and not cleared:
+        raise SetupError("Give an option to change. `toolhop keys edit --help` lists them.")
+    options.check_not_expired(options.checked(given))
+
+    def changed(terms: Json) -> "KeyConfig":
+        return options.checked({f: v for f, v in (terms | given).items() if f not in cleared})
+
+    with configured(file) as config:
+        _check_stored(config, name, "To change it, edit it there.")
+        options.check_tools(config, given.get("tools"))
+        key = _change_keys(config, lambda store: keys.edit(store, config.store, name, changed))
+    print(table([("NAME", *TERM_COLUMNS), (name, *_term_cells(key))]))
+
+
+@app.command()
+def rotate(
+    name: Name,
+    file: ConfigFile = None,
+    overlap: Annotated[
+        str,
+        typer.Option(metavar="TIME", help="How long the old secret still works, such as 1h or 7d."),
+    ] = "0s",
+    expires: options.Expires = None,
+) -> None:
+    """Give a key a new secret and print it, this once. All else stays."""
+    from toolhop.auth import keys
+    from toolhop.telemetry.audit import write_time
+
+    given, until = options.given_terms(expires=expires), options.time_after("--overlap", overlap)
+
+    def changed(terms: Json) -> "KeyConfig":
+        options.check_not_expired(key := options.checked(terms | given))
+        return key
+
+    with configured(file) as config:
+        _check_stored(config, name, "To rotate it, give it a new secret there.")
+        secret = _change_keys(
+            config, lambda store: keys.rotate(store, config.store, name, changed, until)
+        )
+    print(secret)
+    end = f"works until {write_time(until, 'seconds')}" if until > time.time() else "has ended"
+    print(f'That is the key "{name}". It cannot be shown again.', file=sys.stderr)
+    print(f"The old secret {end}.", file=sys.stderr)
 
 
 @app.command("list")
@@ -105,12 +182,20 @@ def list_keys(file: ConfigFile = None) -> None:
 
     with configured(file) as config:
         entries = _use_store(config, lambda store: keys.read(store, Revocations(config.store)))
-    rows = [_row(name, "in the config", key) for name, key in config.keys.items()]
+    listed = [(name, "in the config", key) for name, key in config.keys.items()]
+    notes = []
     for name, key in keys.stored_keys(entries).items():
         added = "hidden by the config" if name in config.keys else write_time(key.created)[:10]
-        rows.append(_row(name, added, key.config))
+        listed.append((name, added, key.config))
+        if key.previous_until > time.time():
+            until = write_time(key.previous_until, "seconds")
+            notes.append(printable(f'The old secret of "{name}" works until {until}.'))
+    used = keys.last_use(entries)
+    rows = [(name, added, used.get(name, "-"), *_term_cells(key)) for name, added, key in listed]
     if rows:
-        print(table([COLUMNS, *sorted(rows)]))
+        print(
+            table([("NAME", "ADDED", "LAST USED", *TERM_COLUMNS), *sorted(rows)]), *notes, sep="\n"
+        )
     else:
         required = KeysRequiredFile(config.store)
         locked = keys.locked(entries, required) or required.get()
@@ -129,7 +214,7 @@ def revoke(name: Name, file: ConfigFile = None) -> None:
     if name in config.keys:
         raise SetupError(f'The key "{name}" is in the config. To revoke it, delete it there.')
     if not revoked:
-        raise SetupError(f'No key is called "{name}". `toolhop keys list` shows them.')
+        raise keys.no_such_key(name)
     print(f'Revoked the key "{name}".')
 
 
@@ -143,28 +228,9 @@ def unlock(file: ConfigFile = None) -> None:
     print("From its next start, toolhop asks for a key only if the config has some.")
 
 
-def _split(values: list[str] | None) -> list[str] | None:
-    if values is None:
-        return None
-    items = (item.strip() for value in values for item in value.split(","))
-    return [item for item in items if item not in ("", "none")]
-
-
-def _key_config(**terms: Any) -> "KeyConfig":
-    from pydantic import ValidationError
-
-    from toolhop.config import KeyConfig
-
-    try:
-        return KeyConfig(key="not-made-yet", **terms)
-    except ValidationError as error:
-        first = error.errors()[0]
-        flag = _flag(str(first["loc"][0]))
-        raise SetupError(f"{flag}: {first['msg'].removeprefix('Value error, ')}") from None
-
-
-def _flag(field: str) -> str:
-    return f"--{field.replace('_', '-')}"
+def _check_stored(config: "Config", name: str, advice: str) -> None:
+    if name in config.keys:
+        raise SetupError(f'The key "{name}" is in the config. {advice}')
 
 
 def _kept_limits(config: "Config", name: str, key: "KeyConfig") -> dict[str, Any]:
@@ -179,14 +245,6 @@ def _kept_limits(config: "Config", name: str, key: "KeyConfig") -> dict[str, Any
             "Give them again, or add --reset-limits for a key without any."
         )
     return {field: value for field, value in (former or {}).items() if field not in given}
-
-
-async def _check_tools(config: "Config", patterns: tuple[str, ...]) -> None:
-    from toolhop.cli.components import open_catalog
-
-    async with open_catalog(config) as catalog:
-        if problems := [problem for problem in map(catalog.cannot_match, patterns) if problem]:
-            raise SetupError(f"--tools: {problems[0]}")
 
 
 def _use_store(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
@@ -208,7 +266,9 @@ def _change_keys(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T
     return result
 
 
-def _row(name: str, added: str, key: "KeyConfig") -> tuple[str, ...]:
+def _term_cells(key: "KeyConfig") -> tuple[str, ...]:
+    expires = f"{key.expires:%Y-%m-%dT%H:%MZ}" if key.expires else "-"
     lists = ("all" if v is None else ",".join(v) or "none" for v in (key.tools, key.models))
     limits = (str(limit or "-") for limit in (key.rate, key.concurrent, key.daily_tokens))
-    return name, added, *lists, *limits, "yes" if key.admin else "no"
+    forwards, admin = ("yes" if switch else "no" for switch in (key.forwards_users, key.admin))
+    return f"{expires} (expired)" if key.has_expired else expires, forwards, *lists, *limits, admin

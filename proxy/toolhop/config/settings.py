@@ -1,5 +1,6 @@
 """Every setting. Each field's docstring is its entry in the configuration reference."""
 
+import time
 from pathlib import Path
 from typing import Any, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
@@ -24,6 +25,7 @@ from toolhop.config.values import (
     HostName,
     ListOf,
     Location,
+    Moment,
     Names,
     Number,
     Origin,
@@ -246,6 +248,8 @@ class KeyConfig(Section):
     """Requests in progress at once."""
     daily_tokens: Count | None = None
     """Prompt and completion tokens, of all rounds, per UTC day."""
+    expires: Moment | None = None
+    """When the key stops working: the start of a day such as `2030-01-31`, or a time, in UTC."""
     admin: bool = False
     """May see everyone's activity and the metrics."""
     settings: dict[str, Json] = Field(default={}, repr=False)
@@ -255,6 +259,10 @@ class KeyConfig(Section):
     user_token_secret: str = Field(default="", repr=False)
     """Open WebUI's `FORWARD_USER_INFO_HEADER_JWT_SECRET`. With it, only a token that is signed
     with it can name a person."""
+
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires.timestamp() <= time.time()
 
     @model_validator(mode="after")
     def _secret_needs_forwarding(self) -> Self:

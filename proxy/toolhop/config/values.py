@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 import re
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, TypeVar
 from urllib.parse import urlsplit
@@ -19,6 +20,22 @@ BUILT_IN_PACKAGE = "toolhop_tools"
 def built_in_sources() -> list[str]:
     modules = pkgutil.iter_modules(importlib.import_module(BUILT_IN_PACKAGE).__path__)
     return [module.name for module in modules if not module.name.startswith("_")]
+
+
+def duration_seconds(text: str) -> float | None:
+    """Read a duration such as `2h` or `7d`. Return None for any other text."""
+    found = re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", text)
+    units = {name[0]: seconds for name, seconds in PERIODS.items()}
+    return float(found[1]) * units[found[2]] if found else None
+
+
+def _moment(value: object) -> datetime:
+    """Pydantic would read a number as epoch seconds, and 30 as a time in 1970."""
+    try:
+        moment = datetime.fromisoformat(str(value))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("write a date like 2030-01-31, or 2030-01-31T17:00 in UTC.") from None
 
 
 def _http_url(url: str) -> str:
@@ -138,6 +155,7 @@ Url = Annotated[str, AfterValidator(_http_url)]
 Origin = Annotated[str, AfterValidator(_origin)]
 HostName = Annotated[str, AfterValidator(_host_name)]
 Rate = Annotated[str, AfterValidator(_rate)]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
 BearerToken = Annotated[str, AfterValidator(_bearer_token)]
 Location = Annotated[str, AfterValidator(_location)]
 StoreLocation = Annotated[str, AfterValidator(_store)]

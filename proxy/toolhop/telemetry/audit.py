@@ -14,14 +14,13 @@ from msgspec import Struct
 
 from toolhop.caller import Caller
 from toolhop.config import AuditConfig
+from toolhop.config.values import duration_seconds
 from toolhop.events import CallFinished, Status
 from toolhop.patterns import matches
 from toolhop.store.base import Line, Store
 from toolhop.telemetry.journal import WITHHELD, Journal, is_withheld, owner_of
 from toolhop.telemetry.logs import request_id
 from toolhop.telemetry.redaction import redact, redact_text
-
-_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class AuditEntry(Struct, gc=False):
@@ -100,8 +99,8 @@ class Audit(Journal):
 
 def read_time(text: str) -> float:
     """Read an age such as `2h`, epoch seconds, or an ISO date and time, in UTC unless it says."""
-    if age := re.fullmatch(r"(\d{1,9}(?:\.\d+)?)([smhd])", text):
-        return time.time() - float(age[1]) * _UNITS[age[2]]
+    if (age := duration_seconds(text)) is not None:
+        return time.time() - age
     if re.fullmatch(r"0|\d{9,12}(\.\d+)?", text):
         return float(text)
     try:

@@ -1,13 +1,12 @@
 """Every table that the benchmark prints, with its targets."""
 
-from collections import UserDict
-from collections.abc import Callable, Iterable
-from itertools import cycle
+from collections.abc import Callable
 
 from benchmarks import interfaces, scenarios
 from benchmarks.client import RequestSpec
 from benchmarks.interfaces import Prepare, asking, get, measuring, post
 from benchmarks.peers import AIOHTTP, LITELLM, NGINX, PORTKEY
+from benchmarks.people import RotatingHeader, WithTokens, with_forwarded, with_own_key
 from benchmarks.rig.script import TOOL_RESULT, Script
 from benchmarks.scenarios import load, paced, serial, start
 from benchmarks.subjects import DEFAULT_TOOLS, Toolhop, with_probe
@@ -21,25 +20,13 @@ BUSY_KEY = {"rate": "10000000/minute", "concurrent": 1000, "daily_tokens": 10**1
 PERSONAL_KEY = {"rate": "60/minute", "concurrent": 4, "daily_tokens": 100_000}
 
 
-class RotatingKeyHeaders(UserDict[str, str]):
-    """Headers that carry the next key each time that they are read."""
-
-    def __init__(self, secrets: Iterable[str]) -> None:
-        super().__init__(Authorization="")
-        self._secrets = cycle(secrets)
-
-    def __getitem__(self, name: str) -> str:
-        return f"Bearer {next(self._secrets)}"
-
-
 def with_keys(count: int, limits: Json) -> Toolhop:
     """Requests use the keys in turn, so there must be enough for none to reach a limit."""
     # The keys are too short for toolhop to mask in logs. In real use, so many keys would be kept in
     # the store, and those are not masked either.
     keys = {f"person-{number}": {"key": f"{number:03x}", **limits} for number in range(count)}
-    return Toolhop(
-        settings=with_probe(keys=keys), headers=RotatingKeyHeaders(k["key"] for k in keys.values())
-    )
+    headers = RotatingHeader("Authorization", (f"Bearer {key['key']}" for key in keys.values()))
+    return Toolhop(settings=with_probe(keys=keys), headers=headers)
 
 
 TOOL_ROUND = RequestSpec(Script(tool=True))
@@ -222,6 +209,24 @@ KEYS = Table(
     ],
 )
 
+NO_DEARER = [
+    Target("10 tokens", 1.1, "one key"),
+    Target("1,000 tokens", 1.1, "10 tokens"),
+    Target("1,000 forwarded", 1.1, "10 forwarded"),
+]
+PEOPLE = Table(
+    "People in groups, by a provider's tokens or a forwarding key",
+    [
+        Column("one key", with_own_key()),
+        *(Column(f"{count:,} tokens", WithTokens(people=count)) for count in (10, 1000)),
+        *(Column(f"{count:,} forwarded", with_forwarded(count)) for count in (10, 1000)),
+    ],
+    [
+        Row(PER_REQUEST, load, "cpu_us", targets=NO_DEARER),
+        Row(PER_ROUND, load, "cpu_us", TOOL_ROUND, NO_DEARER),
+    ],
+)
+
 SMALL, LARGE, HELD = "CPU (ms)", "At ten times the size", "Loop held then (ms)"
 
 
@@ -306,6 +311,7 @@ TABLES = {
     "python": PYTHON,
     "worker": WORKER,
     "keys": KEYS,
+    "people": PEOPLE,
     "spans": SPANS,
     "interfaces": INTERFACES,
 }

@@ -108,8 +108,8 @@ class Caller(Struct, frozen=True):
         """
         if not (person := self.forwarded):
             return *self.account, self.user
-        # Otherwise the person "a/b" would be the person "a" with "b" as the body's user.
-        scope = person.store_key if person.issuer or "/" in person.id else ""
+        # Without the id, the person "a/b" would be the person "a" with "b" as the body's user.
+        scope = f"{person.issuer} {person.id}" if person.issuer or "/" in person.id else ""
         return self.key, scope, self.user
 
     def with_user(self, user: str) -> "Caller":

@@ -7,6 +7,7 @@ from benchmarks.client import RequestSpec
 from benchmarks.interfaces import Prepare, asking, get, measuring, post
 from benchmarks.peers import AIOHTTP, LITELLM, NGINX, PORTKEY
 from benchmarks.people import RotatingHeader, WithTokens, with_forwarded, with_own_key
+from benchmarks.processes import ROOT
 from benchmarks.rig.script import TOOL_RESULT, Script
 from benchmarks.scenarios import load, paced, serial, start
 from benchmarks.subjects import DEFAULT_TOOLS, Toolhop, with_probe
@@ -227,6 +228,26 @@ PEOPLE = Table(
     ],
 )
 
+
+def with_hooks(name: str) -> Toolhop:
+    return Toolhop(settings=with_probe(hooks=[str(ROOT / "benchmarks" / "rig" / f"{name}.py")]))
+
+
+HOOKS = Table(
+    "Hooks",
+    [
+        Column("none", WITH_PROBE),
+        Column("before_call and after_call", with_hooks("call_hooks")),
+        Column("before_turn", with_hooks("turn_hook")),
+    ],
+    [
+        Row(PER_REQUEST, load, "cpu_us"),
+        Row(PER_ROUND, load, "cpu_us", TOOL_ROUND),
+        Row("CPU per request with one call (ms)", serial, "cpu_ms", TOOL_ROUND),
+        Row("Idle memory (MiB)", start, "idle_mib"),
+    ],
+)
+
 SMALL, LARGE, HELD = "CPU (ms)", "At ten times the size", "Loop held then (ms)"
 
 
@@ -313,5 +334,6 @@ TABLES = {
     "keys": KEYS,
     "people": PEOPLE,
     "spans": SPANS,
+    "hooks": HOOKS,
     "interfaces": INTERFACES,
 }

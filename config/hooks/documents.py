@@ -28,7 +28,9 @@ def before_turn(text: str, ctx: toolhop.Context) -> str | None:
         if words & asked
     }
     best = sorted(scores, key=scores.__getitem__, reverse=True)[:MOST_PARAGRAPHS]
-    return "\n\n".join(["Answer from these passages, if they apply:", *best]) if best else None
+    # Small models overlook the passages unless the instruction comes last.
+    lines = ["From the documents:", *best, "Answer the question above with these facts."]
+    return "\n\n".join(lines) if best else None
 
 
 @lru_cache(maxsize=4096)

@@ -9,12 +9,14 @@ import toolhop
 # The lengths are bounded so that a long word does not make the search slow.
 ADDRESS = re.compile(r"[\w.%+'-]{1,64}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63})+")
 
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
 
 def after_call(
     call: toolhop.Call, result: toolhop.ToolResult, ctx: toolhop.Context
 ) -> toolhop.ToolResult:
     # In JSON, an address may follow an escape such as \n, so that is redacted as a value.
-    value = result.json and json.dumps(_redacted(json.loads(result.json)), ensure_ascii=False)
+    value = result.json and _encode(_redacted(json.loads(result.json)))
     return toolhop.ToolResult(
         text=value if result.text == result.json else _redacted(result.text),
         json=value,

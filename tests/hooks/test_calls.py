@@ -54,6 +54,11 @@ async def test_a_cached_result_passes_the_hooks_of_each_caller(start, hook):
         def draw() -> str:
             """Draw."""
             return secrets.token_hex()
+
+        @toolhop.tool(read_only=True, cache=True, shared=True)
+        async def through(ctx: toolhop.Context) -> str:
+            """Call the other."""
+            return await ctx.call("draw", {})
         ''',
         "lots",
     )
@@ -65,13 +70,15 @@ async def test_a_cached_result_passes_the_hooks_of_each_caller(start, hook):
     proxy = await start(
         tools=[tools],
         hooks=[policy],
-        keys=keys(settings={"policy": {"word": "own"}}),
+        keys=keys(settings={"policy": {"word": "${caller:user}s"}}),
         groups={"staff": {"members": ["ann"]}},
         settings={"policy": {"word": "shared"}},
     )
     drawn = (first := await post(proxy, "draw", ANN)).split()[-1]
     assert first == f"ann ('staff',) shared {drawn}"
-    assert await post(proxy, "draw", BOB) == f"bob () own {drawn}"
+    assert await post(proxy, "draw", BOB) == f"bob () bobs {drawn}"
+    await post(proxy, "through", ANN)
+    assert await post(proxy, "through", BOB) == f"bob () bobs bob () bobs {drawn}"
 
 
 async def test_a_hook_sees_the_call_that_would_run_under_the_tools_own_name(start, hook, runs):

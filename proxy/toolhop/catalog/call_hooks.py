@@ -28,6 +28,7 @@ FAILED = "The call ran and failed, and its error is withheld"
 async def before_call(runner: "Runner", call: Call, proceed: Handler) -> Outcome:
     if call.source == HELPER_SOURCE:
         return await proceed(call)
+    _keep_parent_unshared(call)
     hooks, fixed = runner.hooks, _fixed(call)
     # Mended now, or "100" would pass a hook as text and then reach the tool as a number.
     call.arguments, call.rewritten = mend_values(call.arguments, call.tool.parameters), None
@@ -55,6 +56,7 @@ async def after_call(runner: "Runner", call: Call, proceed: Handler) -> Outcome:
     # toolhop's own tools give only tools' names, and further pages of what the hooks have passed.
     if call.source == HELPER_SOURCE or outcome.status in NOT_RUN:
         return outcome
+    _keep_parent_unshared(call)
     result, seen = outcome.result, _for_hooks(call, failed=not outcome.ok)
     try:
         with runner.hooks.contexts("after_call", runner, call.scope, call.root.within) as contexts:
@@ -70,6 +72,12 @@ async def after_call(runner: "Runner", call: Call, proceed: Handler) -> Outcome:
     used = {use for context in contexts for use in context.uses} - {*outcome.uses}
     changed = replace(outcome, result=_truthful(result, outcome), uses=(*outcome.uses, *used))
     return await cleaned(call, changed, outcome.result.masked)
+
+
+def _keep_parent_unshared(call: Call) -> None:
+    """Hooks may decide by caller, so a result built on this call must not be cached for all."""
+    if call.parent:
+        call.parent.note_personal()
 
 
 def _for_hooks(call: Call, earlier: api.Call | None = None, *, failed: bool = False) -> api.Call:

@@ -11,6 +11,7 @@ from toolhop.catalog.call import Call, Scope
 from toolhop.catalog.context import CallContext
 from toolhop.catalog.results import log_raised
 from toolhop.catalog.tool import RemoteError
+from toolhop.config.placeholders import fields_in
 from toolhop.json_data import Json
 from toolhop.telemetry.logs import log
 
@@ -42,16 +43,18 @@ class HookContext(CallContext):
         own = Call(scope, hook.name, source=hook.source, within=(*within, hook))
         super().__init__(runner, own, runner.config.limits.hook_seconds)
         self._hook = hook
+        self._own_settings = dict(scope.caller.rights.settings.get(hook.source, {}))
 
     @property
     def settings(self) -> Mapping[str, Any]:
-        own = self.scope.caller.rights.settings
-        return {**self._hook.settings, **own.get(self._hook.source, {})}
+        return self.filled({**self._hook.settings, **self._own_settings})
 
     async def run(self, **values: Any) -> Any:
         """Run the hook. This raises `ToolError` if it refuses, and `HookFailed` if it fails."""
         name = f"{self._hook.source}.{self.name}"
         try:
+            if fields := fields_in(self._own_settings):
+                await self._runner.placeholders.work_out(self._call, fields)
             return await self._hook.invoke(values, self)
         except RemoteError as error:
             log_raised("hook_failed", Call(self.scope, name), error)

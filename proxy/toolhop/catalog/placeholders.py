@@ -38,13 +38,17 @@ class CallerPlaceholders:
         caller = call.scope.caller
         own = caller.rights.settings.get(call.source)
         fields = fields_in([own, call.tool.fixed]).union(self._fields.get(call.source, ()))
-        user = ""
-        if "user" in fields and caller.verified and self._user_name:
-            user = await self._user_name(caller)
-        call.placeholders = {field: _value(call, field, user) for field in sorted(fields)}
+        if fields:
+            await self.work_out(call, fields)
         if fields or own is not None:
             call.note_personal()
         return await proceed(call)
+
+    async def work_out(self, call: Call, fields: set[str]) -> None:
+        caller, user = call.scope.caller, ""
+        if "user" in fields and caller.verified and self._user_name:
+            user = await self._user_name(caller)
+        call.placeholders = {field: _value(call, field, user) for field in sorted(fields)}
 
 
 def plain_word(text: str) -> str:

@@ -60,6 +60,7 @@ class Runner:
         """The middleware in `first` precedes the tool's lookup; `checked` follows validation."""
         self.config = config
         self.http = http
+        self.placeholders = CallerPlaceholders(config, user_name)
         self._observers = observers
         self._before_call, self._after_call = partial(before_call, self), partial(after_call, self)
         self._middleware: list[Middleware] = [
@@ -67,7 +68,7 @@ class Runner:
             _errors_to_results,
             *first,
             _find_tool,
-            CallerPlaceholders(config, user_name),
+            self.placeholders,
             drop_fixed_arguments,
             refuse_mask,
             self._before_call,

@@ -12,7 +12,12 @@ from pathlib import Path
 import toolhop
 
 # These look at one file or one level. Any other tool may search, move or delete a whole tree.
-SHALLOW = {"files_read_text_file", "files_read_multiple_files", "files_list_directory"}
+SHALLOW = {
+    "files_read_text_file",
+    "files_read_multiple_files",
+    "files_list_directory",
+    "files_list_allowed_directories",
+}
 NOT_PATHS = {"content", "edits"}
 
 

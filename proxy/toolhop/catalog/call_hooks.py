@@ -69,6 +69,8 @@ async def after_call(runner: "Runner", call: Call, proceed: Handler) -> Outcome:
         return failure("error", f"{WITHHELD if outcome.ok else FAILED}: {error}")
     if result is outcome.result:
         return outcome
+    if any(context.is_private for context in contexts):
+        call.note_private()
     used = {use for context in contexts for use in context.uses} - {*outcome.uses}
     changed = replace(outcome, result=_truthful(result, outcome), uses=(*outcome.uses, *used))
     return await cleaned(call, changed, outcome.result.masked)

@@ -49,6 +49,11 @@ class HookContext(CallContext):
     def settings(self) -> Mapping[str, Any]:
         return self.filled({**self._hook.settings, **self._own_settings})
 
+    @property
+    def is_private(self) -> bool:
+        """It has called a tool that acts in the caller's own account."""
+        return self._call.is_private
+
     async def run(self, **values: Any) -> Any:
         """Run the hook. This raises `ToolError` if it refuses, and `HookFailed` if it fails."""
         name = f"{self._hook.source}.{self.name}"

@@ -37,6 +37,7 @@ from toolhop.telemetry.audit import Audit
 from toolhop.telemetry.logs import log
 from toolhop.telemetry.masking import conceal_secrets_of
 from toolhop.telemetry.metrics import Metrics
+from toolhop.telemetry.usage import UsageRecorder
 from toolhop.upstream.client import HttpModelClient
 from toolhop.upstream.pool import Pool
 from toolhop.upstream.queue import ModelQueues
@@ -98,6 +99,8 @@ class App:
         self.limits = keep(partial(KeyLimits, store), store)
         self.audit = keep(partial(Audit, store, config.audit), store, config.audit)
         self.activity = keep(partial(Activity, store, config.audit), store, config.audit)
+        usage = partial(UsageRecorder, store, config.audit, self.keyring.held_since)
+        self.usage = keep(usage, store, config.audit)
         memory = keep(partial(SharedMemory, store, config.memory), store, config.memory)
         pool = partial(Pool, config.upstream, store, versions.queues, config.upstream_candidates)
         self.pool = keep(pool, store, config.upstream, config.upstream_candidates)
@@ -140,6 +143,7 @@ class App:
             self.provider.start()
         self.audit.start()
         self.activity.start()
+        self.usage.start()
         await self.keyring.follow(self.config.keys)
 
     def _component(self, make: "partial[C]", *settings: object) -> C:
@@ -154,6 +158,7 @@ class App:
         if isinstance(event, CallFinished):
             entry = self.audit.record(event)
             self.metrics.called(event)
+            self.usage.count_call(event)
             if request := trace.current.get():
                 request.add_call(entry)
 

@@ -31,6 +31,8 @@ async def test_a_call_is_recorded_with_who_what_and_how(start, upstream):
         "key": "bob",
         "user": "zoë",
         "chat": "c1",
+        "person": "",
+        "email": "",
         "door": "chat",
         "source": "kit",
         "tool": "add",

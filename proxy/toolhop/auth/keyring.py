@@ -54,6 +54,11 @@ class Keyring:
         """The store's `keys` space, as last read."""
         return self._entries or {}
 
+    def held_since(self, name: str) -> float:
+        """When a key's name passed to its present holder, or 0 if it never had another."""
+        holder = self.holders.get(name)
+        return holder.since if holder else 0
+
     async def follow(self, configured: Mapping[str, KeyConfig]) -> None:
         """Record the config's keys in the store, and keep the copy fresh from now on."""
         self._configured = dict(configured)

@@ -55,10 +55,8 @@ class UserNames:
 
     def _key_label(self, name: str) -> str:
         """A key's name that has passed to a new holder stands for someone else."""
-        holder = self._keyring.holders.get(name)
-        return plain_word(name) + (
-            f"~~_{holder.since * 1000:.0f}" if holder and holder.since else ""
-        )
+        since = self._keyring.held_since(name)
+        return plain_word(name) + (f"~~_{since * 1000:.0f}" if since else "")
 
     async def _plain_ids(self, voucher: str | None) -> PlainIds | None:
         """Read who has the plain ids. If nobody has them yet, `voucher` gets them."""

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from toolhop.cli import audit, chat, check, demo, keys, login, memory, serve, tools
+from toolhop.cli import audit, chat, check, demo, keys, login, memory, serve, tools, usage
 from toolhop.cli.eval import evaluate
 from toolhop.cli.output import printable
 from toolhop.errors import SetupError, StoreError
@@ -28,6 +28,7 @@ app.add_typer(tools.app, name="tools")
 app.add_typer(keys.app, name="keys")
 app.command()(login.login)
 app.command()(audit.audit)
+app.command()(usage.usage)
 app.add_typer(memory.app, name="memory")
 
 

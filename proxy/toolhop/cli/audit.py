@@ -24,6 +24,10 @@ def audit(
     file: ConfigFile = None,
     key: Annotated[str | None, key_option("Only this key's calls.")] = None,
     user: Annotated[str | None, typer.Option(metavar="NAME", help="Only this user's.")] = None,
+    person: Annotated[
+        str | None,
+        typer.Option(metavar="ID", help="Only this verified person's, by id or e-mail address."),
+    ] = None,
     tool: Annotated[
         str | None, typer.Option(metavar="NAME", help="A tool, a source or a glob.")
     ] = None,
@@ -52,12 +56,13 @@ def audit(
 
     key = key and WholeKey(key)
     limit = limit or (SHOWN if form == "table" else None)
-    start, end = _time("--since", since) or 0, _time("--before", before)
+    start, end = read_time_option("--since", since) or 0, read_time_option("--before", before)
     with configured(file) as config:
-        asyncio.run(_print(config, AuditFilter(key, user, tool, outcome, start, end, limit), form))
+        wanted = AuditFilter(key, user, tool, outcome, start, end, limit, person)
+        asyncio.run(_print(config, wanted, form))
 
 
-def _time(flag: str, text: str | None) -> float | None:
+def read_time_option(flag: str, text: str | None) -> float | None:
     from toolhop.telemetry.audit import read_time
 
     try:
@@ -77,18 +82,16 @@ async def _print(config: "Config", wanted: "AuditFilter", form: str) -> None:
             print(table([COLUMNS, *rows]) if rows else "No calls.")
             return
         _, header, line = EXPORTS[form]
-        write = _show if sys.stdout.isatty() else _export
-        write(header)
+        export(header)
         async for entry in entries:
-            write(line(entry))
+            export(line(entry))
 
 
-def _show(text: str) -> None:
-    print(printable(text), end="")
-
-
-def _export(text: str) -> None:
-    sys.stdout.buffer.write(text.encode())
+def export(text: str) -> None:
+    if sys.stdout.isatty():
+        print(printable(text), end="")
+    else:
+        sys.stdout.buffer.write(text.encode())
 
 
 def _row(entry: "AuditEntry") -> tuple[str, ...]:

@@ -105,14 +105,17 @@ async def _call(config: "Config", name: str, text: str) -> "Outcome":
     from toolhop.events import CallEvent, CallFinished
     from toolhop.sources.python.http import SharedHttp
     from toolhop.telemetry.audit import Audit
+    from toolhop.telemetry.usage import UsageRecorder
 
     def record(event: CallEvent) -> None:
         if isinstance(event, CallFinished):
             audit.record(event)
+            usage.count_call(event)
 
     async with (
         open_configured_store(config) as store,
         closing(Audit(store, config.audit)) as audit,
+        closing(UsageRecorder(store, config.audit)) as usage,
         open_catalog(config) as catalog,
         open_hooks(config, catalog) as hooks,
         closing(SharedHttp()) as http,

@@ -341,7 +341,7 @@ class MemoryConfig(Section):
 
 class AuditConfig(Section):
     days: Amount = 90
-    """How long the record of tool calls is kept."""
+    """How long the record of tool calls, and the totals of usage, are kept."""
     max_mb: Amount = 256
     """Its size in the store. Past it, the oldest of the key that holds most go."""
 

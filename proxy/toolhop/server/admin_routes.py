@@ -1,5 +1,6 @@
-"""Metrics, activity and the audit trail over HTTP. Admins see all, and others their own."""
+"""Metrics, activity, usage and the audit trail over HTTP. Admins see all, and others their own."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TypeVar, cast, get_args
 
@@ -11,7 +12,7 @@ from toolhop.server.context import Handler, RequestContext
 from toolhop.server.middleware import Route
 from toolhop.spelling import did_you_mean
 from toolhop.surrogates import repair_text
-from toolhop.telemetry import audit
+from toolhop.telemetry import audit, usage_report
 from toolhop.telemetry.activity import DAYS
 from toolhop.telemetry.journal import WholeKey
 
@@ -71,6 +72,7 @@ async def calls(context: RequestContext) -> web.Response:
         max(_parameter(context, "since", audit.read_time) or 0, held_since),
         _parameter(context, "before", audit.read_time),
         _parameter(context, "limit", _count(MAX_LIMIT)) or 100,
+        _parameter(context, "person", str),
         context.http.query.get("request_id"),
     )
     form = _parameter(context, "format", _one_of("json", *audit.EXPORTS))
@@ -82,6 +84,27 @@ async def calls(context: RequestContext) -> web.Response:
     return web.Response(text=text, content_type=kind, headers=context.headers)
 
 
+async def usage(context: RequestContext) -> web.Response:
+    (_, held_since), caller = _view(context), context.caller
+    own = held_since, caller.forwarded.store_key if caller.forwarded else ""
+    wanted = usage_report.UsageFilter(
+        _parameter(context, "key", str) if caller.rights.admin else caller.key,
+        _parameter(context, "person", str),
+        _parameter(context, "tool", str),
+        _parameter(context, "since", audit.read_time) or 0,
+        _parameter(context, "before", audit.read_time),
+        None if caller.rights.admin else own,
+    )
+    by = _parameter(context, "by", usage_report.read_grouping) or usage_report.DEFAULT_GROUPING
+    form = _parameter(context, "format", _one_of("json", *audit.EXPORTS))
+    await asyncio.shield(context.app.usage.flush())
+    report = await usage_report.report(context.app.usage.history, wanted, by)
+    if form not in audit.EXPORTS:
+        return context.json(report)
+    text, kind = "".join(report.export(form)), audit.EXPORTS[form][0]
+    return web.Response(text=text, content_type=kind, headers=context.headers)
+
+
 def _view(context: RequestContext) -> tuple[str | None, float]:
     """Whose lines to show, and from when: a name's earlier holder is someone else."""
     own, asked = context.caller.key, _parameter(context, "key", str)
@@ -89,8 +112,7 @@ def _view(context: RequestContext) -> tuple[str | None, float]:
         return asked and WholeKey(asked), 0
     if asked not in (None, own):
         raise ApiError(403, "Only a key with `admin` may see others.", code="admin_required")
-    holder = context.app.keyring.holders.get(own)
-    return context.caller.share, holder.since if holder else 0
+    return context.caller.share, context.app.keyring.held_since(own)
 
 
 def _parameter(context: RequestContext, name: str, read: Callable[[str], T]) -> T | None:
@@ -140,11 +162,13 @@ def _taking(handler: Handler, *known: str) -> Handler:
 
 
 _CALL_FILTERS = ("key", "user", "tool", "outcome", "request_id", "since", "before", "limit")
+_USAGE_FILTERS = ("key", "person", "tool", "since", "before")
 
 ROUTES = [
     Route("GET", "/me", _taking(me)),
     Route("GET", "/metrics", _taking(metrics), exempt_from_overload=True),
     Route("GET", "/activity", _taking(activity, "key", "before", "limit")),
     Route("GET", "/activity/summary", _taking(summary, "key", "seconds")),
-    Route("GET", "/audit", _taking(calls, *_CALL_FILTERS, "format")),
+    Route("GET", "/audit", _taking(calls, *_CALL_FILTERS, "person", "format")),
+    Route("GET", "/usage", _taking(usage, *_USAGE_FILTERS, "by", "format")),
 ]

@@ -155,6 +155,7 @@ def _record(route: Route, context: RequestContext) -> None:
     context.app.metrics.ended(route.path, record)
     # GETs and requests that were not let in would crowd the others out of the activity list.
     if context.caller is not _UNIDENTIFIED and http.method not in _READING:
+        context.app.usage.count_request(context.caller, record)
         record.path = route.path if route.path == http.path else redact_text(http.path, 200)
         record.user = record.user and redact_text(record.user, 200)
         record.model = record.model and redact_text(record.model, 200)

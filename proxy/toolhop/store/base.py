@@ -9,7 +9,7 @@ Space = Literal["memory", "responses", "routes", "accounts", "keys"]
 """A namespace of entries. Those in `keys` stay until they are deleted. The other spaces share one
 size limit, past which entries are evicted by the rules in format.py."""
 
-JournalName = Literal["audit", "requests"]
+JournalName = Literal["audit", "requests", "usage", "usage_hours", "usage_days"]
 """A journal is a list of records, which is appended to and read by time."""
 
 

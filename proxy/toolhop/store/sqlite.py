@@ -237,8 +237,9 @@ def _lines_of(owner: str | None) -> str:
 
 
 def _size(db: Connection, name: str) -> int:
-    size: int = db.execute("SELECT bytes FROM sizes WHERE name = ?", (name,)).fetchone()[0]
-    return size
+    """A journal that only its age limits has no row in `sizes`."""
+    row = db.execute("SELECT bytes FROM sizes WHERE name = ?", (name,)).fetchone()
+    return int(row[0]) if row else 0
 
 
 def _apply(db: Connection, process: str, request: QuotaRequest) -> QuotaDecision:

@@ -37,6 +37,9 @@ class AuditEntry(Struct, gc=False):
     seconds: float
     request_id: str
     arguments: Any
+    person: str = ""
+    """The verified person's id. Unlike `user`, a client cannot just claim it."""
+    email: str = ""
 
 
 class AuditFilter(Struct, frozen=True):
@@ -48,10 +51,13 @@ class AuditFilter(Struct, frozen=True):
     since: float = 0
     before: float | None = None
     limit: int | None = None
+    person: str | None = None
+    """A verified person's id or e-mail address."""
 
     def admits(self, entry: AuditEntry) -> bool:
         return (
             self.user in (None, entry.user)
+            and self.person in (None, entry.person, entry.email)
             and self.outcome in (None, entry.outcome)
             and (self.tool is None or matches((self.tool,), entry.tool, entry.source))
         )
@@ -78,6 +84,8 @@ class Audit(Journal):
             round(event.seconds, 6),
             request_id.get() or "",
             redact(call.arguments),
+            redact_text(caller.verified.id, 200) if caller.verified else "",
+            redact_text(caller.verified.email, 200) if caller.verified else "",
         )
         self.add(Line(entry.at, owner_of(caller), msgspec.json.encode(entry)))
         return entry
@@ -119,22 +127,21 @@ def _json_line(entry: AuditEntry) -> str:
 
 
 def _csv_row(entry: AuditEntry) -> str:
-    at, *fields, arguments = msgspec.structs.astuple(entry)
-    cells = [write_time(at), *map(str, fields), msgspec.json.encode(arguments).decode()]
+    arguments = msgspec.json.encode(entry.arguments).decode()
+    cells = msgspec.structs.asdict(entry) | {"at": write_time(entry.at), "arguments": arguments}
+    return csv_line(map(str, cells.values()))
+
+
+def csv_line(cells: Iterable[str]) -> str:
     # A spreadsheet would run a cell that begins like a formula.
-    return _csv_line(
-        f"'{cell}" if re.match(r"[\t\r\n]|\s*[=+@-]", cell) else cell for cell in cells
-    )
-
-
-def _csv_line(cells: Iterable[str]) -> str:
+    safe = (f"'{cell}" if re.match(r"[\t\r\n]|\s*[=+@-]", cell) else cell for cell in cells)
     # All quoted: where a spreadsheet splits at semicolons, those could otherwise begin a cell.
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(cells)
+    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerow(safe)
     return text.getvalue()
 
 
 EXPORTS: dict[str, tuple[str, str, Callable[[AuditEntry], str]]] = {
     "jsonl": ("application/jsonl", "", _json_line),
-    "csv": ("text/csv", _csv_line(AuditEntry.__struct_fields__), _csv_row),
+    "csv": ("text/csv", csv_line(AuditEntry.__struct_fields__), _csv_row),
 }
 """Each format's media type, its first line, and how it writes a call."""

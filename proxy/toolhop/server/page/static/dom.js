@@ -16,6 +16,7 @@ const ICONS = {
   theme: "M12 3a9 9 0 1 0 9 10 7 7 0 0 1-9-10z",
   tools: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM17 14v6M14 17h6",
   trash: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13",
+  usage: "M6 20v-7M12 20V4M18 20V9",
 };
 
 /** `h("a.button", { href }, "Go")`. Properties are optional, and absent children are left out. */

@@ -16,6 +16,7 @@ const VIEWS = {
     title: "Activity",
     make: async (me) => (await load("./activity/view.js")).activityView(me),
   },
+  usage: { title: "Usage", make: async (me) => (await load("./usage.js")).usageView(me) },
   connect: { title: "Connect", make: async (me) => (await load("./connect.js")).connectView(me) },
 };
 

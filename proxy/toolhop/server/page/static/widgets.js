@@ -46,8 +46,10 @@ async function copy(text) {
   document.execCommand("copy");
 }
 
+/** Save a Blob as it is, and any other value as JSON. */
 export function download(name, value) {
-  const file = new Blob([JSON.stringify(value, null, 2)], { type: "application/json" });
+  const asJson = () => new Blob([JSON.stringify(value, null, 2)], { type: "application/json" });
+  const file = value instanceof Blob ? value : asJson();
   const href = URL.createObjectURL(file);
   h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);

@@ -3,11 +3,11 @@
 The weights come from the tuning half of benchmarks/search.py.
 """
 
-import heapq
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple
 
 from toolhop.catalog.thesaurus import query_terms
@@ -60,8 +60,9 @@ class Index:
         for term, weight in query_terms(query).items():
             for number, score in self._scores_of(term).items():
                 scores[number] += weight * score
-        allowed = [number for number in sorted(scores) if self._names[number] in among]
-        best = heapq.nlargest(limit, allowed, key=scores.__getitem__)
+        ranked = sorted(sorted(scores), key=scores.__getitem__, reverse=True)  # Ties by position.
+        allowed = (number for number in ranked if self._names[number] in among)
+        best = islice(allowed, max(limit, 0))
         return [Match(self._names[number], scores[number]) for number in best]
 
     def _term_scores(self, term: str) -> Postings:

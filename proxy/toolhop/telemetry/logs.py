@@ -6,6 +6,7 @@ import os
 import sys
 import time
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -60,9 +61,14 @@ def announce(text: str) -> None:
 
 def _add_common_fields(_: object, level: str, line: EventDict) -> EventDict:
     line["level"] = level
-    line["timestamp"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    line["timestamp"] = _timestamp(int(time.time()))
     line["request_id"] = request_id.get()
     return line
+
+
+@lru_cache(maxsize=1)
+def _timestamp(second: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(second))
 
 
 def _as_json(_: object, __: str, line: EventDict) -> str:

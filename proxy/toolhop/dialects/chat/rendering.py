@@ -144,13 +144,14 @@ class ChatRenderer:
 
     def _delta(self, delta: Json, extras: Extras | None = None, finish: str | None = None) -> bytes:
         if not self._opening:
-            self._opening = b'data: %b,"choices":[' % _encode(self._head)[:-1]
+            self._opening = b'data: %b,"choices":[{"index":0,"delta":' % _encode(self._head)[:-1]
             role = self._delta({"role": "assistant", "content": ""})
             return role + self._delta(delta, extras, finish)
-        choice = {"index": 0, "delta": delta, "finish_reason": finish}
-        if extras is None:
-            return b"%b%b]}\n\n" % (self._opening, _encode(choice))
-        choice = {**extras.choice, **choice, "delta": {**extras.delta, **delta}}
+        if extras is None and finish is None:
+            return self._opening + _encode(delta) + b',"finish_reason":null}]}\n\n'
+        extras = extras or _NO_EXTRAS
+        delta = {**extras.delta, **delta}
+        choice = {**extras.choice, "index": 0, "delta": delta, "finish_reason": finish}
         return self._chunk([choice], extras.top)
 
     def _status(self, text: str) -> bytes:

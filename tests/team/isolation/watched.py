@@ -1,0 +1,64 @@
+"""A client that searches whatever reaches a person or the model for what is someone else's."""
+
+import json
+import re
+from collections import Counter
+
+import jwt
+
+from tests.team.isolation.rules import TOKEN_SECRET
+
+MARK = re.compile(r"\[(\w+) (\w{8}) as (\w+)\]")
+PERSONAL = re.compile(r"(?:Notes of|for user) ([\w~]+)")
+"""An account at the notes server, or a value of `${caller:user}`."""
+
+
+class Watched:
+    """Holds who owns each mark, account and name, and every credential that has been sent."""
+
+    def __init__(self, proxy, upstream, provider, notes, rules):
+        self.proxy, self.upstream, self.provider, self.notes = proxy, upstream, provider, notes
+        self.rules = [rules]
+        """All that hold at once: the loaded config's, and those of one that failed to load."""
+        self.owners = {}
+        self.marks_seen = Counter()
+        self._credentials = {TOKEN_SECRET}
+
+    def allows(self, asker, *tools):
+        return all(each.allows(asker, tool) for each in self.rules for tool in tools)
+
+    async def send(self, asker, path, body=None, headers=None, rules=None):
+        """Return the reply, followed by the prompts that the model got for it."""
+        first, method = len(self.upstream.requests), "GET" if body is None else "POST"
+        headers = self._headers(asker) | (headers or {})
+        async with self.proxy.http.request(method, path, headers=headers, json=body) as reply:
+            assert reply.status < 500 and reply.status != 401, await reply.text()
+            seen = [await reply.text(), *self.upstream.requests[first:]]
+        self._inspect(asker, json.dumps(seen), rules or self.rules)
+        return seen
+
+    def credentials_in(self, text):
+        return [each for each in (*self._credentials, *self.notes.provider.issued) if each in text]
+
+    def _headers(self, asker):
+        headers = {"Authorization": f"Bearer {asker.key}-secret"}
+        if asker.key == "oidc":
+            headers = self.provider.bearer(asker.named, groups=["blue"] * (asker.named == "eve"))
+        elif asker.key == "signing" and asker.named:
+            claims = {"iss": "open-webui", "sub": asker.named, "exp": 2**32}
+            headers["X-OpenWebUI-User-Jwt"] = jwt.encode(claims, TOKEN_SECRET)
+        self._credentials.update(value.removeprefix("Bearer ") for value in headers.values())
+        if asker.named and len(headers) == 1 and asker.key != "oidc":
+            headers["X-User-Id"] = asker.named
+        return headers
+
+    def _inspect(self, asker, text, rules):
+        """Whoever sees something first has made it. Nobody else may, nor they without the tool."""
+        for tool, number, _ in MARK.findall(text):
+            assert self.owners.setdefault(number, asker.owner) == asker.owner, "another's result"
+            assert tool == "hook" or all(each.allows(asker, tool) for each in rules), "not allowed"
+            self.marks_seen[tool] += 1
+        for name in PERSONAL.findall(text):
+            assert self.owners.setdefault(name, asker.owner) == asker.owner, "another's account"
+        assert "Notes of" not in text or all(each.allows(asker, "notes") for each in rules)
+        assert not self.credentials_in(text)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from tests.support.client import assistant, user
 from tests.support.upstream import calls, says, tool_results
 from toolhop.config.loading import explain, load_config
+from toolhop.config.partial import read_valid_parts
 from toolhop.config.settings import Config, section_in
 from toolhop.errors import BadSettings, SetupError
 
@@ -418,3 +419,37 @@ def test_an_origin_is_kept_as_a_browser_sends_it():
 @pytest.mark.parametrize("host", ["https://toolhop.lan", "*.lan", "a.lan, b.lan"])
 def test_a_host_name_that_no_request_could_have_is_refused(host):
     assert "hosts.0: expected one exact name" in report(f"hosts: ['{host}']")
+
+
+@pytest.mark.parametrize("owner", ["keys: {hr: {key: k, %s}}", "groups: {hr: {%s}}"])
+def test_a_number_stays_a_number_in_a_keys_or_groups_settings(owner):
+    config = load(owner % "settings: {payroll: {limit: 5, share: 0.5}}")
+    entry = (config.keys or config.groups)["hr"]
+    assert entry.settings == {"payroll": {"limit": 5, "share": 0.5}}
+
+
+def test_several_names_without_brackets_are_not_read_as_one():
+    assert "line 3, groups.hr.members: put a list in brackets" in report(
+        "groups:\n  hr:\n    members: ann, bob"
+    )
+    assert load('groups: {hr: {members: ["cn=a,ou=b"]}}').groups["hr"].members == ("cn=a,ou=b",)
+
+
+SIGN_IN = "mcpServers: {notes: {url: 'https://notes.example', login: user}}\n"
+PUBLIC = "public_url: https://tools.example\n"
+OIDC = "oidc: {issuer: 'https://login.example', audience: toolhop}\n"
+
+
+def test_a_conflict_between_two_settings_is_a_whole_sentence():
+    assert report(SIGN_IN).splitlines()[1].startswith("  notes has `login: user`")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "new_key"),
+    [("", SIGN_IN, ""), (SIGN_IN + PUBLIC, SIGN_IN, ""), (OIDC, OIDC, "oidc: {key: c}")],
+)
+def test_a_conflict_between_two_settings_does_not_hold_up_a_revocation(before, after, new_key):
+    last = load(before + "keys: {ann: {key: a}, bob: {key: b}}")
+    saved = after + "confirm: [clock]\nkeys: {ann: {key: a}, " + new_key + "}"
+    valid = read_valid_parts(Path("toolhop.yaml"), saved.encode(), {}, last)
+    assert ([*valid.keys], valid.confirm) == (["ann"], ("clock",))

@@ -138,7 +138,7 @@ def _refuse_stray_comments(collection: Node) -> None:
 
 def _is_untyped(key: KeyPath) -> bool:
     match key:
-        case ("settings", *_) | ("keys", _, "settings", *_):
+        case ("settings", *_) | ("keys" | "groups", _, "settings", *_):
             return True
         case ("overrides", _, "arguments", *_) | ("models", _, "sampling", *_):
             return True

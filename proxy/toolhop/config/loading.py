@@ -100,7 +100,7 @@ class _Layers:
             message = message.replace(expanded, written) if expanded else message
         if known == ("upstream",) and isinstance(self._document.data["upstream"], str):
             found = known  # It stands for `upstream.url`, a name that the file does not have.
-        return lines.get(known, 0), f"{dotted(found)}: {message}"
+        return lines.get(known, 0), f"{dotted(found)}: {message}" if found else message
 
 
 def read_document(path: Path, parse: Callable[[str], Document]) -> Document:

@@ -42,17 +42,21 @@ def read_valid_parts(path: Path, content: bytes, flags: Mapping[str, Any], last:
     # Flags and variables do not change while toolhop runs, so `last` has their values.
     faulty |= {key for name, key in variables().items() if os.environ.get(name, "").strip()}
     faulty |= {(name,) for name, value in flags.items() if value is not None}
+    context = {"folder": folder, "secret_files": secret_files}
     tried: set[KeyPath] = set()
     while () not in faulty:
         for key in faulty:
             _restore(data, fallback, key)
         tried |= faulty
         try:
-            context = {"folder": folder, "secret_files": secret_files}
             return Config.model_validate(data, context=context)
         except ValidationError as error:
             faulty = {_untried(each["loc"], tried) for each in error.errors()}
-    return last
+    # Two settings conflict, and the error does not tell which of them has changed.
+    for name, value in fallback.items():
+        with suppress(ValidationError):
+            return Config.model_validate(data | {name: value}, context=context)
+    return last.model_copy(update={"keys": {name: last.keys[name] for name in fallback["keys"]}})
 
 
 def _unrevoked_keys(last: Config, text: str) -> list[str]:

@@ -127,6 +127,13 @@ def _as_list(value: object) -> object:
     return [value] if isinstance(value, str | dict) else value
 
 
+def _one_name(value: object) -> object:
+    """Without brackets, YAML reads `ann, bob` as one name, which would match nothing."""
+    if isinstance(value, str) and "," in value:
+        raise ValueError("put a list in brackets, as in [a, b].")
+    return value
+
+
 def _text(value: object) -> object:
     return str(value).lower() if isinstance(value, bool) else value
 
@@ -145,7 +152,7 @@ def _capped(amount: float) -> float:
 
 ListOf = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 """A list, which may also be written as a single item."""
-Names = ListOf[str]
+Names = Annotated[ListOf[str], BeforeValidator(_one_name)]
 Text = Annotated[str, BeforeValidator(_text)]
 Number = Annotated[float, BeforeValidator(_number)]
 Whole = Annotated[int, BeforeValidator(_number)]

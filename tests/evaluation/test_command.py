@@ -153,3 +153,13 @@ async def test_a_call_that_outlasts_its_case_is_reported_with_that_case(evaluate
     slow, next_case = json.loads(done.stdout)["runs"][0]["cases"]
     assert [call["tool"] for call in slow["turns"][0]["calls"]] == ["nap"]
     assert next_case["turns"][0]["calls"] == []
+
+
+async def test_a_teams_config_is_evaluated_with_all_its_tools(evaluate, upstream):
+    team = {
+        "keys": {"ui": {"key": "ui-secret", "forwards_users": True}},
+        "groups": {"hr": {"members": ["ui:ann"], "tools": ["now"]}},
+    }
+    upstream.script(calls("now"), repeats_results)
+    done = await evaluate("- {ask: Time, calls: [{tool: now}], answer: NOON}", **team)
+    assert done.returncode == 0, done.stderr

@@ -16,9 +16,10 @@ from pydantic import (
     model_validator,
 )
 
-from toolhop.config.document import KeyPath, parse_list
+from toolhop.config.document import parse_list
 from toolhop.config.loading import read_document
 from toolhop.config.problems import dotted, new_problems, problems_error
+from toolhop.errors import KeyPath
 from toolhop.evaluation.matching import check_pattern, value_matches
 from toolhop.json_data import Json
 from toolhop.spelling import did_you_mean

@@ -58,7 +58,8 @@ class Evaluator:
     async def started(self, config: Config) -> AsyncIterator["Evaluator"]:
         """Use a store of its own, so that the real audit trail and memory hold no made-up call."""
         with TemporaryDirectory(prefix="toolhop-eval-") as folder:
-            changes = {"store": str(Path(folder) / "toolhop.db"), "keys": {}}
+            store = str(Path(folder) / "toolhop.db")
+            changes: Json = {"store": store, "keys": {}, "groups": {}, "oidc": None}
             try:
                 await self._versions.switch(config.model_copy(update=changes))
                 self.app = self._versions.current

@@ -91,7 +91,7 @@ class LiteLLM(Peer):
         config = {
             "model_list": [{"model_name": "mock", "litellm_params": model}],
             "mcp_servers": {"web": {"transport": "http", "url": f"http://{backends.mcp}/mcp"}},
-            "general_settings": {"master_key": "sk-running"},
+            "general_settings": {"master_key": "sk-benchmark"},
         }
         (folder / "litellm.yaml").write_bytes(msgspec.json.encode(config))
         flags = f"--config litellm.yaml --host {HOST} --port {port} --num_workers 1"
@@ -129,7 +129,7 @@ class BareRelay(Peer):
 PORTKEY = Portkey(name="Portkey")
 LITELLM = LiteLLM(
     name="LiteLLM",
-    headers={"Authorization": "Bearer sk-running"},
+    headers={"Authorization": "Bearer sk-benchmark"},
     tools=[
         {
             "type": "mcp",

@@ -28,7 +28,6 @@ class Column:
     subject: Subject
     spec: Mapping[str, Any] = field(default_factory=dict)
     """Changes to each row's request."""
-    scenario: Scenario | None = None
     figure: str | None = None
     compared: bool = True
     """Whether the report shows its ratio to the first column."""
@@ -56,7 +55,7 @@ class Row:
     def trial(self, column: Column) -> Trial | None:
         subject = self.subjects.get(column.heading, column.subject)
         spec = msgspec.structs.replace(self.spec, **column.spec)
-        return Trial(subject, column.scenario or self.scenario, spec) if subject else None
+        return Trial(subject, self.scenario, spec) if subject else None
 
 
 @dataclass(frozen=True)

@@ -112,9 +112,7 @@ def _is_right(exchange: Exchange, since: float, recording: Recording) -> bool:
     expected = [[*turn.recalled, *turn.tools]]
     if turn.after_stop and not opened:
         expected.append(expected[0][1:])
-    if (
-        store_failed
-    ):  # Then earlier results may be forgotten, and so may the call that a yes is for.
+    if store_failed:  # Earlier results may be forgotten, and so may the call that a yes is for.
         kept = turn.tools if turn.kind == "plain" else ()
         optional = expected[0][: len(expected[0]) - len(kept)]
         count = max(0, len(results) - len(kept))

@@ -4,6 +4,7 @@ SetupError              the owner's: a bad config or tool file. Printed without 
     BadSettings         the same, by setting, so that each can be traced to its line
 StoreError              the store's. Whoever catches it decides whether to go on without.
     TooLargeToStore     it works, but these entries exceed its whole size limit
+        NoRoomToPin     the same, for the entries that one writer protects from eviction
 ApiError                ends a request. Each dialect renders it in its own shape.
     BadRequest          the client's
     TooLarge            the client's: the request is past a stated limit
@@ -15,14 +16,17 @@ ApiError                ends a request. Each dialect renders it in its own shape
 A tool's failure is none of these: it is a result for the model (`toolhop.ToolError`).
 """
 
+KeyPath = tuple[str | int, ...]
+"""The path to a value in the config, such as `("keys", "alice", "tools", 0)`."""
+Problem = tuple[KeyPath, str]
+
 
 class SetupError(Exception):
     pass
 
 
 class BadSettings(SetupError):
-    def __init__(self, problems: list[tuple[tuple[str | int, ...], str]]) -> None:
-        """Each problem is a path into the config, such as `("confirm", 0)`, and a message."""
+    def __init__(self, problems: list[Problem]) -> None:
         lines = (f"{'.'.join(map(str, path))}: {message}" for path, message in problems)
         super().__init__("\n".join(lines))
         self.problems = problems

@@ -6,13 +6,12 @@ from collections.abc import Collection, Iterator, Mapping
 from toolhop.caller import OIDC, Person
 from toolhop.catalog.catalog import Catalog
 from toolhop.config import Config, KeyConfig
+from toolhop.errors import Problem
 from toolhop.patterns import Reserved
 from toolhop.spelling import did_you_mean
 
 KEY = "key"
 EVERYONE = "*"
-
-Place = tuple[str | int, ...]
 
 
 class Groups:
@@ -67,7 +66,7 @@ class Groups:
         lists = (self.tools(()),)
         return {tool.name for tool in listed if not catalog.allows(lists, tool.source, tool.name)}
 
-    def problems(self, former_keys: Collection[str]) -> Iterator[tuple[Place, str]]:
+    def problems(self, former_keys: Collection[str]) -> Iterator[Problem]:
         """Find the members that could be several people, or nobody. A revoked key is no error."""
         for name, group in self._config.groups.items():
             for position, member in enumerate(group.members):

@@ -22,13 +22,10 @@ from toolhop.catalog.overrides import Overrides
 from toolhop.catalog.tool import Tool, ToolSource
 from toolhop.catalog.toolset import Toolset, estimate_tokens
 from toolhop.config import Config
-from toolhop.config.document import Problem
-from toolhop.errors import BadSettings, SetupError
+from toolhop.errors import BadSettings, KeyPath, Problem, SetupError
 from toolhop.patterns import ExactName, Lists, Patterns, Reserved, is_glob, matches
 from toolhop.spelling import did_you_mean
 from toolhop.telemetry.logs import log
-
-Place = tuple[str | int, ...]
 
 
 class Selection(NamedTuple):
@@ -233,9 +230,9 @@ class Catalog:
         helpers = [t for t in selection.helpers if tools and t.name not in selection.shadowed]
         return Toolset(tools, offered, permits, helpers, finder)
 
-    def _unmatched(self) -> Iterator[tuple[Place, str]]:
+    def _unmatched(self) -> Iterator[Problem]:
         config = self._config
-        lists: dict[Place, Patterns] = {
+        lists: dict[KeyPath, Patterns] = {
             ("confirm",): config.confirm,
             ("unattended",): config.unattended,
             ("pinned",): config.pinned,
@@ -251,7 +248,7 @@ class Catalog:
             if problem := self.cannot_match(key):
                 yield ("overrides", key), problem
 
-    def _unused_credentials(self) -> Iterator[tuple[Place, str]]:
+    def _unused_credentials(self) -> Iterator[Problem]:
         """Find own settings with a mistyped name, where the shared ones would be used."""
         config = self._config
         remote = {*config.mcp_servers, *config.openapi}

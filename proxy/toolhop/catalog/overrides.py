@@ -14,8 +14,8 @@ from toolhop.catalog.schemas import UnusableSchema
 from toolhop.catalog.tool import Tool
 from toolhop.catalog.validation import validator
 from toolhop.config import Config, OverrideConfig
-from toolhop.config.document import Problem
 from toolhop.config.placeholders import fields_in
+from toolhop.errors import Problem
 from toolhop.json_data import Json
 from toolhop.patterns import ExactName, is_glob, matches
 from toolhop.spelling import did_you_mean

@@ -15,12 +15,9 @@ from toolhop.config import placeholders
 from toolhop.config.expansion import OPENCODE_REFERENCE, Expander, has_bare_reference
 from toolhop.config.json_comments import yaml_parser
 from toolhop.config.pasted import PASTED, SERVERS, top_level
+from toolhop.errors import KeyPath, Problem
 from toolhop.json_data import Json
 from toolhop.surrogates import repair_text
-
-KeyPath = tuple[str | int, ...]
-"""The path to a value in the config, such as `("keys", "alice", "tools", 0)`."""
-Problem = tuple[KeyPath, str]
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32

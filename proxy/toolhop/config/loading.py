@@ -8,10 +8,10 @@ from typing import Any, get_origin
 
 from pydantic import ValidationError
 
-from toolhop.config.document import MAX_BYTES, Document, KeyPath, Problem, UnreadableConfig, parse
+from toolhop.config.document import MAX_BYTES, Document, UnreadableConfig, parse
 from toolhop.config.problems import dotted, new_problems, problems_error
 from toolhop.config.settings import Config, section_in
-from toolhop.errors import BadSettings, SetupError
+from toolhop.errors import BadSettings, KeyPath, Problem, SetupError
 from toolhop.json_data import Json
 
 DEFAULT_FILE = Path("toolhop.yaml")

@@ -13,11 +13,12 @@ from pydantic import ValidationError
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.events import AliasEvent
 
-from toolhop.config.document import MAX_BYTES, MAX_DEPTH, KeyPath, UnreadableConfig, parse
+from toolhop.config.document import MAX_BYTES, MAX_DEPTH, UnreadableConfig, parse
 from toolhop.config.expansion import still_holds
 from toolhop.config.json_comments import yaml_parser
 from toolhop.config.loading import variables
 from toolhop.config.settings import Config
+from toolhop.errors import KeyPath
 from toolhop.json_data import Json
 
 _ENTRY = re.compile(r"(?m)^(?=[^\s#\-\]}])")

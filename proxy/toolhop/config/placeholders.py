@@ -8,6 +8,8 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from toolhop.errors import KeyPath
+
 FIELDS = ("user", "id", "name", "email", "groups", "key")
 MARKED = re.compile(f"\ufdd0({'|'.join(FIELDS)})\ufdd1")
 NOBODY = "_nobody"
@@ -20,7 +22,7 @@ def marked(field: str) -> str:
     return f"\ufdd0{field}\ufdd1"
 
 
-def why_misplaced(field: str, key: tuple[str | int, ...]) -> str | None:
+def why_misplaced(field: str, key: KeyPath) -> str | None:
     """Say why a placeholder cannot stand at this place in the config file."""
     match key:
         case ("mcpServers", _, "command", 0):

@@ -7,9 +7,8 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from toolhop.config import other_clients
-from toolhop.config.document import KeyPath, Problem
 from toolhop.config.settings import Config, section_in
-from toolhop.errors import SetupError
+from toolhop.errors import KeyPath, Problem, SetupError
 from toolhop.spelling import did_you_mean
 
 MAX_PROBLEMS = 50

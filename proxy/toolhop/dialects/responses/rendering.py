@@ -22,7 +22,7 @@ _INCOMPLETE_REASONS = {"length": "max_output_tokens", "content_filter": "content
 class ResponseRenderer(IncrementalRenderer):
     """Holds the output items of one response. Only the last item is open for more text.
 
-    If the response is to be stored, `stream` holds back its closing_events frames. The route sends
+    If the response is to be stored, `stream` holds back its closing frames. The route sends
     `last_frames()` after storing it, since a client may continue the response as soon as it ends.
     """
 

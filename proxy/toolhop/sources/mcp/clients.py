@@ -129,13 +129,13 @@ class PersonalClients:
 
 
 def _with_credentials(config: McpServerConfig, credentials: Json) -> McpServerConfig:
-    """Lay a key's settings over the server's. Never fall back to the shared credentials alone."""
+    """Lay a caller's settings over the server's. Never use the shared credentials alone."""
     kind = "env" if config.command else "headers"
     try:
         own = McpServerConfig.model_validate({"command": "-", kind: credentials[kind]})
     except (KeyError, ValidationError):
         raise ToolError(
-            f"This key's settings for the server must give `{kind}`, as names with text values."
+            f"The caller's settings for this server must give `{kind}`, with text values."
         ) from None
     if config.command:
         return config.model_copy(update={"env": config.env | own.env})

@@ -1,4 +1,4 @@
-"""The operations of OpenAPI 3 services, as tools."""
+"""The operations of OpenAPI 3 and Swagger 2 services, as tools."""
 
 from toolhop.sources.openapi.source import OpenApiSource
 

@@ -7,18 +7,16 @@ from pathlib import Path
 from toolhop.catalog.hooks import Hook, Hooks
 from toolhop.catalog.tool import Tool
 from toolhop.config import Config
-from toolhop.errors import BadSettings, SetupError
+from toolhop.errors import BadSettings, Problem, SetupError
 from toolhop.sources.python.files import load_files
 from toolhop.sources.python.workers import RemoteFunction
 from toolhop.telemetry.child_output import Show
-
-Problems = list[tuple[tuple[str | int, ...], str]]
 
 
 async def load_hooks(config: Config, show: Show | None = None) -> Hooks:
     """Read the files afresh, or raise `SetupError`. The hooks must be closed."""
     paths = [*map(Path, config.hooks)]
-    problems: Problems = [
+    problems: list[Problem] = [
         (("hooks", index), f"{path} {problem}")
         for index, path in enumerate(paths)
         if (problem := _path_problem(path, paths[:index]))
@@ -46,7 +44,7 @@ def check_tool_names(config: Config, hooks: Hooks, tools: Collection[Tool]) -> N
     # The first covers the tools of a server that is down.
     own_names = {entry.name: key for key, entry in config.overrides.items() if entry.name}
     own_names |= {name: tool.hook_name for tool in tools for name in (tool.name, tool.listed.name)}
-    problems: Problems = [
+    problems: list[Problem] = [
         (("hooks", index), f'it names "{name}", but in a hook that tool\'s `call.name` is "{own}".')
         for index, literals in enumerate(hooks.literals)
         for name in sorted(literals & own_names.keys())

@@ -11,7 +11,7 @@ from types import ModuleType
 from toolhop.api import ToolError
 from toolhop.catalog.tool import Tool
 from toolhop.config import BUILT_IN_PACKAGE, Config, built_in_sources
-from toolhop.errors import BadSettings
+from toolhop.errors import BadSettings, Problem
 from toolhop.sources.python.discovery import functions_of, notes_of, path_of
 from toolhop.sources.python.files import ToolFile, load_files
 from toolhop.sources.python.installed import as_file, is_module, location_of
@@ -107,7 +107,7 @@ class _Collector:
         self._sources: dict[str, PythonSource] = {}
 
     def collect(self) -> list[PythonSource]:
-        problems: list[tuple[tuple[str | int, ...], str]] = []
+        problems: list[Problem] = []
         for index, item in enumerate(self._config.tools):
             try:
                 self._add_entry(item)

@@ -4,18 +4,12 @@ import re
 from importlib.util import find_spec
 
 from toolhop.json_data import Json
+from toolhop.sources.python.package_names import PACKAGES
 
 SHIPPED = {
-    "PIL": "pillow",
-    "bs4": "beautifulsoup4",
-    "dateutil": "python-dateutil",
-    "jwt": "pyjwt",
-    "pptx": "python-pptx",
-    "psycopg2": "psycopg2-binary",
-    "yaml": "pyyaml",
-} | {
-    name: name.replace("_", "-")
+    name: PACKAGES.get(name, name.replace("_", "-"))
     for name in """
+        PIL bs4 dateutil jwt pptx psycopg2 yaml
         aiofiles aiohttp anthropic boto3 fake_useragent fastapi ftfy langchain langchain_community
         langchain_core loguru lxml markdown numpy openai openpyxl pandas psutil pymongo pymysql
         pypdf pytz redis requests sqlalchemy starlette tiktoken validators youtube_transcript_api

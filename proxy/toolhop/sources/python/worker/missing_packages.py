@@ -9,39 +9,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from toolhop.sources.python.header import CLOSING, OPENING, read_header
+from toolhop.sources.python.package_names import PACKAGES
 from toolhop.sources.python.worker import modules
-
-PACKAGES = {
-    "Crypto": "pycryptodome",
-    "MySQLdb": "mysqlclient",
-    "PIL": "pillow",
-    "attr": "attrs",
-    "bs4": "beautifulsoup4",
-    "cv2": "opencv-python",
-    "dateutil": "python-dateutil",
-    "dns": "dnspython",
-    "docx": "python-docx",
-    "dotenv": "python-dotenv",
-    "fitz": "pymupdf",
-    "git": "gitpython",
-    "github": "pygithub",
-    "gitlab": "python-gitlab",
-    "googleapiclient": "google-api-python-client",
-    "jwt": "pyjwt",
-    "ldap": "python-ldap",
-    "magic": "python-magic",
-    "paho": "paho-mqtt",
-    "pptx": "python-pptx",
-    "psycopg2": "psycopg2-binary",
-    "serial": "pyserial",
-    "skimage": "scikit-image",
-    "sklearn": "scikit-learn",
-    "telegram": "python-telegram-bot",
-    "usb": "pyusb",
-    "yaml": "pyyaml",
-    "zmq": "pyzmq",
-}
-"""Well-known packages that are imported under another name."""
 
 
 def advice_for(module: str, files: list[str]) -> str:

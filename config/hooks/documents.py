@@ -13,11 +13,16 @@ from pathlib import Path
 import toolhop
 
 MOST_PARAGRAPHS = 3
+# A paragraph that shares only such words with the question would mislead the model.
+COMMON = re.compile(
+    "the|and|for|are|was|you|your|our|can|does|has|have|not|with|from|this|that|there|about"
+    "|who|what|when|where|which|why|how|please"
+)
 
 
 def before_turn(text: str, ctx: toolhop.Context) -> str | None:
     folder = Path(ctx.settings["folder"]).expanduser().resolve(strict=True)
-    files = sorted(file for file in folder.rglob("*") if file.suffix in (".md", ".txt"))
+    files = sorted(f for f in folder.rglob("*") if f.suffix in (".md", ".txt") and f.is_file())
     paragraphs = [each for file in files for each in _read(file, file.stat().st_mtime_ns)]
     asked = _words(text)
     counts = Counter(word for _, words in paragraphs for word in words & asked)
@@ -35,9 +40,10 @@ def before_turn(text: str, ctx: toolhop.Context) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _read(file: Path, modified: int) -> list[tuple[str, set[str]]]:
-    paragraphs = file.read_text("utf-8", "replace").split("\n\n")
+    paragraphs = re.split(r"\n\s*\n", file.read_text("utf-8-sig", "replace"))
     return [(f"[{file.name}] {each.strip()}", _words(each)) for each in paragraphs]
 
 
 def _words(text: str) -> set[str]:
-    return {word[:6] for word in re.findall(r"\w{4,}", text.casefold())}
+    words = re.findall(r"\w{3,}", text.casefold())
+    return {word[:6] for word in words if not COMMON.fullmatch(word)}

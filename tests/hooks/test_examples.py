@@ -16,13 +16,13 @@ EXAMPLES = Path(__file__).parents[2] / "config" / "hooks"
 FILES = '''
     def files_read_multiple_files(paths: list[str]) -> str:
         """Read."""
-        return "ran"
+        return f"ran {paths}"
 
     def files_list_directory(path: str) -> str:
         """List."""
         return "ran"
 
-    def files_search_files(path: str = ".") -> str:
+    def files_search_files(path: str = ".", pattern: str = "*") -> str:
         """Search."""
         return "ran"
 
@@ -35,7 +35,7 @@ FILES = '''
 async def test_a_group_is_kept_out_of_a_folder(start, hook, tmp_path):
     for folder in "payroll", "payroll-faq", "public/a/b":
         (tmp_path / "root" / folder).mkdir(parents=True)
-    (root := tmp_path / "root").joinpath("link").symlink_to(root / "payroll")
+    (root := tmp_path / "root").joinpath("länk").symlink_to(root / "payroll")
     (root / "deep").symlink_to(root / "public/a/b")
     settings = {"group": "interns", "source": "files", "root": root, "folder": "payroll"}
     proxy = await start(
@@ -46,20 +46,31 @@ async def test_a_group_is_kept_out_of_a_folder(start, hook, tmp_path):
         keys=keys() | {"webui": {"key": "webui-secret", "forwards_users": True}},
         groups={"interns": {"members": ["key:bob"]}},
     )
-    spellings = "public/../payroll/a", "PAYROLL/a", "link/a", "deep/../payroll/a"
+    spellings = (
+        "public/../payroll/a",
+        "PAYROLL/a",
+        "länk/a",
+        "la\u0308nk/a",
+        "deep/../../../payroll",
+    )
     closed = [
         *(("read", {"paths": ["a", path]}) for path in (f"{root}//payroll/./a", *spellings)),
         ("read", {"paths": '["payroll/a"]'}),
-        ("files_search_files", {}),
+        ("files_search_files", {"path": "."}),
         ("files_move_file", {"source": str(root), "destination": "elsewhere"}),
     ]
     for tool, arguments in closed:
-        assert await post(proxy, tool, ANN, **arguments) == "ran"
+        assert (await post(proxy, tool, ANN, **arguments)).startswith("ran")
         for headers in BOB, WEBUI:
             assert "closed to you" in await post(proxy, tool, headers, **arguments)
-    assert await post(proxy, "read", BOB, paths=["payroll-faq/a"]) == "ran"
+    assert "must name a path" in await post(proxy, "files_search_files", BOB, pattern="a")
+    # A server that starts from another folder would find the closed one under these.
+    real = [f"{root}/root/payroll/a", f"{root}/public/a/payroll", f"{root}/~/payroll"]
+    written = ["root/payroll/a", "deep/../payroll", "~/payroll"]
+    assert await post(proxy, "read", BOB, paths=written) == f"ran {real}"
+    assert (await post(proxy, "read", BOB, paths=["payroll-faq/a"])).startswith("ran")
     assert await post(proxy, "files_list_directory", BOB, path=str(root)) == "ran"
-    assert await post(proxy, "files_search_files", BOB, path="public") == "ran"
+    assert await post(proxy, "files_search_files", BOB, path="public", pattern=".") == "ran"
 
 
 async def test_addresses_are_redacted_in_every_part(start, hook, upstream):
@@ -91,6 +102,10 @@ def handbook(tmp_path):
         "The guest wifi password is plumtree.\n\nBicycles are parked in the cellar, behind door 14."
     )
     (folder / "people.txt").write_text("Expense claims are approved by Margaret Okafor.")
+    (folder / "it.txt").write_bytes(
+        b"\xef\xbb\xbfThe VPN is at gate9.\r\n \r\nThat is what IT runs."
+    )
+    (folder / ".#office.md").symlink_to("an editor's lock")
     return {"hooks": [EXAMPLES / "documents.py"], "settings": {"documents": {"folder": folder}}}
 
 
@@ -99,8 +114,13 @@ async def test_the_matching_paragraph_is_added(start, upstream, handbook):
     await proxy.ask("Where do I park my bicycle?")
     added = upstream.last["messages"][-1]["content"]
     assert "[office.md] Bicycles are parked" in added and "plumtree" not in added
-    await proxy.ask("Hello")
-    assert upstream.last["messages"] == [user("Hello")]
+    await proxy.ask("What about the vpn?")
+    assert (
+        "documents:\n\n[it.txt] The VPN is at gate9.\n\nAnswer"
+        in upstream.last["messages"][-1]["content"]
+    )
+    await proxy.ask("What is the time?")
+    assert upstream.last["messages"] == [user("What is the time?")]
 
 
 @pytest.mark.model

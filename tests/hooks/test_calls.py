@@ -129,6 +129,49 @@ async def test_a_failing_hook_lets_nothing_through(start, hook, upstream, runs):
     assert runs() == [["echo", "ab"]]
 
 
+async def test_a_verdict_that_after_call_returns_is_not_taken_for_a_result(start, hook):
+    policy = hook("""
+        def after_call(call, result, ctx):
+            if result.text == "raised":
+                raise toolhop.ToolError
+            return {"no": False, "yes": True, "error": toolhop.ToolError("No.")}[result.text]
+    """)
+    proxy = await start(hooks=[policy])
+    for text in "no", "yes", "error":
+        assert "withheld: the server's after_call hook fail" in await post(proxy, "echo", text=text)
+    assert "after_call hook refused." in await post(proxy, "echo", text="raised")
+
+
+async def test_no_other_spelling_takes_a_value_past_a_hook(start, hook):
+    tools = hook(
+        '''
+        def wipe(account: str = "1", disks: list[int] = [], dry_run: bool = True) -> str:
+            """Wipe."""
+            return f"Ran with {account!r} {disks} {dry_run}"
+        ''',
+        "disks",
+    )
+    policy = hook("""
+        def before_call(call, ctx):
+            given = call.arguments
+            if given.get("account") == 2:
+                given["account"] = "two"
+            if given.get("account") == "7" or 13 in given.get("disks", ()):
+                raise toolhop.ToolError("Closed.")
+            if not given.get("dry_run", True):
+                raise toolhop.ToolError("Closed.")
+    """)
+    proxy = await start(tools=[tools], hooks=[policy])
+    for arguments, said in [
+        ({"account": 7}, "account should be of type string"),
+        ({"disks": [1, "+13"]}, "disks should be of type integer"),
+        ({"dry_run": "no"}, "dry_run should be of type boolean"),
+        ({"disks": ["13"]}, "Closed."),
+        ({"account": 2, "disks": "[4]", "dry_run": "true"}, "Ran with 'two' [4] True"),
+    ]:
+        assert said in await post(proxy, "wipe", **arguments)
+
+
 @pytest.mark.parametrize("kind", ["def", "async def"])
 async def test_a_busy_hook_does_not_hold_up_others_until_its_limit(start, hook, tmp_path, kind):
     stop, began = tmp_path / "stop", tmp_path / "began"

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from types import NoneType
 from typing import Any
 
 import msgspec
@@ -79,12 +80,15 @@ def mend_values(value: Any, schema: Any) -> Any:
     return value
 
 
-def misreadings(values: list[Any], schemas: list[Any], where: str = "") -> Iterator[str]:
+def misreadings(
+    values: list[Any], schemas: list[Any], where: str = "", *, exact: bool = False
+) -> Iterator[str]:
     """Report values that pydantic would silently change: true into 1, and 3.10 into "3.1".
 
     `values` share the path `where`, as a list's items do. Each may match any of `schemas`.
+    With `exact`, also report changes that keep the meaning: "no" into false, and 7 into "7".
     """
-    kinds = {*map(type, values)} & {bool, float, list, dict}
+    kinds = {*map(type, values)} - (set() if exact else {str, int, NoneType})
     if not kinds:
         return
     branches = [branch for schema in schemas for branch in _branches(schema)]
@@ -97,17 +101,21 @@ def misreadings(values: list[Any], schemas: list[Any], where: str = "") -> Itera
         decimals = (value for value in values if isinstance(value, float))
         if "integer" not in types or not all(map(float.is_integer, decimals)):
             yield f"{where} should be a string"
+    is_odd_number = kinds & {int, float} and not types & {"integer", "number"}
+    if exact and (is_odd_number or (str in kinds and "string" not in types)):
+        yield f"{where} should be of type {' or '.join(sorted(types))}"
     if list in kinds:
         items = [item for value in values if isinstance(value, list) for item in value]
         arrays = (branch for branch in branches if "array" in _as_list(branch["type"]))
-        yield from misreadings(items, [array.get("items") for array in arrays], where)
+        yield from misreadings(items, [array.get("items") for array in arrays], where, exact=exact)
     if dict in kinds:
         objects = [branch for branch in branches if "object" in _as_list(branch["type"])]
         for name, items in _by_name(value for value in values if isinstance(value, dict)).items():
             own = [
                 o.get("properties", {}).get(name, o.get("additionalProperties")) for o in objects
             ]
-            yield from misreadings(items, own, f"{where}.{name[:64]}".removeprefix("."))
+            path = f"{where}.{name[:64]}".removeprefix(".")
+            yield from misreadings(items, own, path, exact=exact)
 
 
 def _is_text(branch: Json) -> bool:

@@ -6,13 +6,13 @@ from msgspec.structs import replace
 
 from toolhop import api
 from toolhop.api import ToolError, ToolResult
-from toolhop.catalog.arguments import mend_values
+from toolhop.catalog.arguments import mend_values, misreadings
 from toolhop.catalog.call import Call, Handler, Outcome
 from toolhop.catalog.helpers import HELPER_SOURCE
 from toolhop.catalog.hooks import HookFailed
 from toolhop.catalog.placeholders import with_personal_arguments
 from toolhop.catalog.results import OUTCOME_UNKNOWN, cleaned, failure
-from toolhop.catalog.tool import Refused
+from toolhop.catalog.tool import InvalidCall, Refused
 from toolhop.events import NOT_RUN
 from toolhop.json_data import Json, decode_object
 from toolhop.telemetry.masking import mask
@@ -32,7 +32,7 @@ async def before_call(runner: "Runner", call: Call, proceed: Handler) -> Outcome
     hooks, fixed = runner.hooks, _fixed(call)
     # Mended now, or "100" would pass a hook as text and then reach the tool as a number.
     call.arguments, call.rewritten = mend_values(call.arguments, call.tool.parameters), None
-    seen = _for_hooks(call)
+    seen, mistyped = _for_hooks(call), _mistyped(call)
     try:
         if hooks.is_incomplete:
             raise HookFailed(NOT_LOADED)
@@ -48,6 +48,8 @@ async def before_call(runner: "Runner", call: Call, proceed: Handler) -> Outcome
     except (ToolError, HookFailed) as error:
         call.is_refused_by_hook = True
         raise Refused(f"Not run: {error}") from None
+    if left := mistyped and mistyped & _mistyped(call):  # A hook may have put them right.
+        raise InvalidCall(f"Invalid arguments: {min(left)}.")
     return await proceed(call)
 
 
@@ -74,6 +76,11 @@ async def after_call(runner: "Runner", call: Call, proceed: Handler) -> Outcome:
     used = {use for context in contexts for use in context.uses} - {*outcome.uses}
     changed = replace(outcome, result=_truthful(result, outcome), uses=(*outcome.uses, *used))
     return await cleaned(call, changed, outcome.result.masked)
+
+
+def _mistyped(call: Call) -> set[str]:
+    """Find what a tool would read otherwise than a hook does: "no" is true, until validated."""
+    return {*misreadings([call.arguments], [call.tool.parameters], exact=True)}
 
 
 def _keep_parent_unshared(call: Call) -> None:

@@ -65,7 +65,7 @@ class HookContext(CallContext):
             log_raised("hook_failed", Call(self.scope, name), error)
         except Exception as error:
             if type(error) is ToolError:  # Its subclasses tell of a time limit or a dead worker.
-                raise
+                raise ToolError(str(error) or f"the server's {self.name} hook refused.") from None
             log.error("hook_failed", tool=name, reason=str(error))
         raise HookFailed(f"the server's {self.name} hook failed. Its log says why.")
 

@@ -105,6 +105,11 @@ def _added_text(value: object) -> str | None:
 
 def _replacement(old: ToolResult, returned: object) -> ToolResult:
     """A result has its content twice, as text and as JSON. What left one must leave the other."""
+    if not isinstance(returned, ToolResult | str | dict | list):  # `False` must not pass as data.
+        raise TypeError(
+            f"after_call must return a toolhop.ToolResult or None, not {type(returned).__name__}. "
+            "To withhold the result, raise toolhop.ToolError."
+        )
     new = to_result(returned)
     json = plain_text(returned.json) if isinstance(returned, ToolResult) else ""
     was_the_text = old.json == old.text != ""

@@ -91,6 +91,17 @@ class CallFinished(Struct, frozen=True):
     seconds: float
 
 
+class CallRestored(Struct, frozen=True):
+    """A call that ended in an earlier request of this turn. It is not run again."""
+
+    id: str
+    name: str
+    arguments: str
+    result: str
+    outcome: str
+    """`finished`, `unknown` or `refused`."""
+
+
 class ConfirmationAsked(Struct, frozen=True):
     """A call waits for the user's yes. The question itself follows as `Text`."""
 
@@ -143,6 +154,7 @@ Event = (
     | RoundFailed
     | CallEvent
     | CallProgress
+    | CallRestored
     | ConfirmationAsked
     | ClientCall
     | Done

@@ -6,7 +6,14 @@ from collections.abc import Awaitable, Sequence
 
 from toolhop.catalog.call import Call, Outcome, Supervisor
 from toolhop.catalog.tool import ConfirmationNeeded, Refused
-from toolhop.events import NOT_RUN, AnswerStarted, CallEvent, CallProgress, CallStarted
+from toolhop.events import (
+    NOT_RUN,
+    AnswerStarted,
+    CallEvent,
+    CallProgress,
+    CallRestored,
+    CallStarted,
+)
 from toolhop.history.messages import as_json
 from toolhop.history.prompt import Prompt
 from toolhop.history.records import CallRecord, CallState, Round, calls_in, size_of
@@ -20,6 +27,11 @@ from toolhop.telemetry.masking import MASK
 from toolhop.upstream.model import ModelClient
 
 _STATES = dict.fromkeys(NOT_RUN, CallState.REFUSED) | {"unknown": CallState.UNKNOWN}
+_RESTORED = {
+    **dict.fromkeys([CallState.FINISHED, CallState.WITHHELD], "finished"),
+    **dict.fromkeys([CallState.UNKNOWN, CallState.INTERRUPTED], "unknown"),
+    CallState.REFUSED: "refused",
+}
 
 
 class CallRunner(Supervisor):
@@ -49,6 +61,8 @@ class CallRunner(Supervisor):
     async def resume(self, model: ModelClient) -> list[Call]:
         """Run the calls that the user has just confirmed, or that a break kept from running."""
         self._drop_stand_ins()
+        if self._request.wants_events and self._prompt.rounds:
+            self._tell_restored()
         states = CallState.PENDING, CallState.CONFIRMED
         if not (records := [c for c in calls_in(self._prompt.rounds[-1:]) if c.state in states]):
             return []
@@ -160,6 +174,15 @@ class CallRunner(Supervisor):
             ]
             if not rounds[-1].calls:
                 rounds.pop()
+
+    def _tell_restored(self) -> None:
+        record = self._memory.record.permitted(self._tools.allowed.permits)
+        for call in calls_in(record.rounds):
+            if outcome := _RESTORED.get(call.state):
+                self._output.start(AnswerStarted(self._request.model))
+                self._output.queue(
+                    CallRestored(call.id, call.name, call.arguments, call.text, outcome)
+                )
 
     def _must_keep_order(self) -> bool:
         """Whether calls run one after another, and an earlier one waits for the user's yes."""

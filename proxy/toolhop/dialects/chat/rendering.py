@@ -11,6 +11,7 @@ from toolhop.events import (
     AnswerStarted,
     CallFinished,
     CallProgress,
+    CallRestored,
     CallStarted,
     ClientCall,
     ConfirmationAsked,
@@ -189,6 +190,8 @@ def _hidden_step(event: Event) -> Json | None:
             ending: Json = {"result": start_of(result), "outcome": status, "seconds": seconds}
             ending |= {"sources": result.sources} if result.sources else {}
             return {"type": "tool_finished", "id": call.id, "name": call.name, **ending}
+        case CallRestored():
+            return {"type": "tool_restored", **msgspec.structs.asdict(event)}
         case ConfirmationAsked(id, name, arguments):
             return {"type": "confirmation_asked", "id": id, "name": name, "arguments": arguments}
     return None

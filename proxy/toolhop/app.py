@@ -37,6 +37,7 @@ from toolhop.telemetry.audit import Audit
 from toolhop.telemetry.logs import log
 from toolhop.telemetry.masking import conceal_secrets_of
 from toolhop.telemetry.metrics import Metrics
+from toolhop.telemetry.reload_status import ReloadStatus
 from toolhop.telemetry.usage import UsageRecorder
 from toolhop.upstream.client import HttpModelClient
 from toolhop.upstream.pool import Pool
@@ -179,6 +180,7 @@ class AppVersions:
         self.had_keys: Flag = SimpleNamespace(value=False) if had_keys is None else had_keys
         """Once a version has needed keys, no later one serves without. Workers share this."""
         self.metrics = Metrics()
+        self.reload_status = ReloadStatus()
         self.queues = ModelQueues(self.metrics)
         self.changed = asyncio.Event()
         """Set, and replaced with a new event, on a reload, a change of tools, or a stop."""

@@ -90,3 +90,28 @@ async def test_a_new_worker_takes_the_config_in_use_not_a_half_saved_file(server
     await eventually(lambda: server.log.count("worker_ended") == 2)
     async with asyncio.timeout(30):
         assert (await server.http.get("/models/renamed", headers=ANN)).status == 200
+
+
+async def test_a_reload_that_fails_in_one_worker_is_reported_by_all(server, stack, tmp_path):
+    async def errors(headers=ANN):
+        replies = [await client.http.get("/tools", headers=headers) for client in clients]
+        return [(await reply.json())["reload_error"] for reply in replies]
+
+    async def all_report(wanted):
+        return all(bool(error) == wanted for error in await errors())
+
+    unlucky = workers(server)[0]
+    clients = [await connect_to(worker, server, stack) for worker in workers(server)]
+    failing = f"{TOOL}if os.getppid() == {unlucky.pid}: raise OSError('It is taken.')\n"
+    (tmp_path / "own.py").write_text(failing)
+    await eventually(lambda: '"reloaded"' in server.log and all_report(True))
+    assert all("It is taken." in error for error in await errors())
+    assert await errors(BOB) == ["toolhop's log has the reason."] * 2
+
+    (tmp_path / "own.py").write_text(TOOL)
+    await eventually(lambda: all_report(False))
+    (tmp_path / "own.py").write_text(failing)
+    await eventually(lambda: all_report(True))
+    clients.pop(0)
+    unlucky.kill()
+    await eventually(lambda: all_report(False))

@@ -24,6 +24,7 @@ from toolhop.process.snapshots import (
 )
 from toolhop.sources.remaining import SavedConfig
 from toolhop.telemetry.logs import log
+from toolhop.telemetry.masking import mask
 
 POLL_SECONDS = 0.25
 SAVE_SECONDS = 0.1
@@ -140,7 +141,9 @@ class Reloader:
             cause = None if isinstance(error, SetupError) else error
             effect = "only changes that take rights away apply"
             log.error("reload_failed", effect=effect, reason=str(error), exc_info=cause)
+            versions.reload_status.failed(mask(str(error) or repr(error)))
             return "failed"
+        versions.reload_status.clear()
         log.info("reloaded", tools=len(versions.current.catalog.tools))
         return "ok"
 

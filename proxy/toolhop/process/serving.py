@@ -23,6 +23,7 @@ from toolhop.server.connections import Connections
 from toolhop.server.middleware import RequestMiddleware
 from toolhop.server.routes import make_web_app
 from toolhop.telemetry import logs, otel
+from toolhop.telemetry.reload_status import ReloadStatus
 
 BACKLOG = 2048
 SWITCH_SECONDS = 0.0005
@@ -36,6 +37,7 @@ class WorkerState(NamedTuple):
 
     sockets: Sequence[socket.socket] = ()
     had_keys: Flag | None = None
+    reload_status: ReloadStatus | None = None
     loaded: LoadedConfig | None = None
     """The config in use, which the file may no longer hold."""
     on_reload: Callable[[LoadedConfig], None] | None = None
@@ -73,6 +75,7 @@ async def running(
         export = stack.enter_context(otel.exporting(config))
         versions = AppVersions(open_access, shared.had_keys)
         stack.push_async_callback(versions.aclose)
+        versions.reload_status = shared.reload_status or versions.reload_status
         await versions.switch(config)
         middleware = RequestMiddleware(versions)
         runner = web.AppRunner(

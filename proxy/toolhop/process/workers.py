@@ -16,6 +16,7 @@ from dataclasses import dataclass
 from functools import partial
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from toolhop.app import App
@@ -25,6 +26,7 @@ from toolhop.process import parent_watchdog, serving
 from toolhop.process.reload import ConfigLoader, LoadedConfig
 from toolhop.telemetry import logs
 from toolhop.telemetry.logs import log
+from toolhop.telemetry.reload_status import ReloadStatus
 
 RETRY_SECONDS = 2
 SHARED_MEMORY = "/dev/shm"
@@ -50,12 +52,14 @@ def serve(
     if sys.platform == "win32":
         raise SetupError("`workers` needs Linux or macOS.")
     logs.configure(config.log_level, serving=True)
-    shared = serving.WorkerState(serving.listen(config), _processes.RawValue(c_bool))
-    setup = WorkerSetup(loader, open_access, describe, shared)
+    sockets = serving.listen(config)
     # The metrics' files are mapped into memory, and on a full disk a write to one kills the worker.
     in_memory = SHARED_MEMORY if os.access(SHARED_MEMORY, os.W_OK) else None
     with TemporaryDirectory(prefix="toolhop-metrics-", dir=in_memory) as folder:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = folder
+        had_keys, reload_status = _processes.RawValue(c_bool), ReloadStatus(Path(folder))
+        shared = serving.WorkerState(sockets, had_keys, reload_status)
+        setup = WorkerSetup(loader, open_access, describe, shared)
         _Supervisor(setup, loader.with_content(config)).run()
 
 
@@ -125,6 +129,8 @@ class _Supervisor:
             if not worker.is_alive() and not self._stopping:
                 log.error("worker_ended", pid=worker.pid, status=worker.exitcode)
                 mark_process_dead(worker.pid)  # type: ignore[no-untyped-call]
+                if reload_status := self._setup.shared.reload_status:
+                    reload_status.clear(worker.pid)
                 self._starting.discard(pipe)
                 del self._workers[pipe]
         try:

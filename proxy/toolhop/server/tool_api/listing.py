@@ -1,4 +1,4 @@
-"""`GET /tools`: the caller's tools, and the state of their sources."""
+"""`GET /tools`: the caller's tools, the state of their sources, and whether a reload failed."""
 
 import msgspec
 from aiohttp import web
@@ -20,7 +20,10 @@ async def list_tools(context: RequestContext) -> web.Response:
         # One that has been down since the start has no tools yet, only their prefix.
         if source.name in in_use or toolset.permits(source.name, f"{source.name}_")
     ]
-    return context.json({"sources": sources, "tools": tools})
+    error = context.versions.reload_status.error
+    if error and not context.caller.rights.admin:  # The reason can quote any file or setting.
+        error = "toolhop's log has the reason."
+    return context.json({"sources": sources, "tools": tools, "reload_error": error})
 
 
 @once_per_toolset

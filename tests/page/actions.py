@@ -1,5 +1,6 @@
 """What a person does on the page."""
 
+from aiohttp import web
 from playwright.async_api import expect
 
 from tests.support.client import eventually
@@ -60,3 +61,22 @@ async def stored(page, *questions):
         ]
 
     await eventually(are_there)
+
+
+def titles(page):
+    return page.get_by_label("Chats", exact=True).get_by_role("link")
+
+
+def said(body):
+    return [message["content"] for message in body["messages"]]
+
+
+def require_key(upstream, key, path):
+    """Have the model server want a key for its list of models, or for its properties."""
+
+    def page(request):
+        if request.headers.get("Authorization") == f"Bearer {key}":
+            return {"data": upstream.models}
+        return web.json_response({"error": {"message": "Invalid API Key"}}, status=401)
+
+    upstream.pages[path] = page

@@ -7,7 +7,13 @@ expect.set_options(timeout=20_000)
 
 
 @pytest.fixture
-async def context(stack):
+def profile():
+    """Options for the browser, which a test can replace by a parameter of this name."""
+    return {}
+
+
+@pytest.fixture
+async def context(stack, profile):
     """A fresh browser profile. Its pages must throw no error and ask no other host for anything.
 
     It takes `stack` so as to close before the servers do, or a script still loading would fail.
@@ -17,7 +23,7 @@ async def context(stack):
         pytest.skip("needs Chromium on PATH")
     async with async_playwright() as playwright:
         browser = await playwright.chromium.launch(executable_path=program)
-        context = await browser.new_context()
+        context = await browser.new_context(**profile)
         faults = []
 
         def note_foreign(request):

@@ -3,7 +3,8 @@ import json
 import pytest
 from playwright.async_api import expect
 
-from tests.page.actions import button
+from tests.page.actions import button, go
+from tests.support.client import eventually
 
 pytestmark = pytest.mark.browser
 
@@ -71,18 +72,15 @@ async def test_a_form_made_from_the_schema_runs_the_tool(page, visit, tmp_path):
     assert result == given | {"note": None}
 
 
-async def test_an_odd_schema_gets_a_field_that_can_be_filled(page, visit):
-    async def list_odd_tools(route):
-        catalogue = await (await route.fetch()).json()
-        catalogue["tools"] = [
-            catalogue["tools"][0] | {"name": f"odd{number}", "parameters": schema}
-            for number, (schema, *_) in enumerate(ODD_SCHEMAS)
-        ]
-        await route.fulfill(json=catalogue)
-
-    await page.route("**/tools", list_odd_tools)
+async def test_an_odd_schema_gets_a_field_that_can_be_filled(page, proxy):
+    catalogue = await (await proxy.http.get("/tools")).json()
+    catalogue["tools"] = [
+        catalogue["tools"][0] | {"name": f"odd{number}", "parameters": schema}
+        for number, (schema, *_) in enumerate(ODD_SCHEMAS)
+    ]
+    await page.route("**/tools", lambda route: route.fulfill(json=catalogue))
     await page.route("**/tools/odd*", lambda route: route.fulfill(body=route.request.post_data))
-    await visit("tools")
+    await page.goto(f"{proxy.url}/#/tools")
     for number, (schema, role, entered, arguments) in enumerate(ODD_SCHEMAS):
         await page.get_by_text(f"odd{number}", exact=True).click()
         await expect(page.get_by_role("heading", level=1)).to_have_text(f"odd{number}")
@@ -99,3 +97,35 @@ async def test_a_tools_image_is_shown_as_one(page, visit, tmp_path):
     await button(page, "Run").click()
     await expect(page.locator(".outcome pre")).to_have_text("A dot.")
     await expect(page.locator(".outcome img")).to_have_js_property("naturalWidth", 1)
+
+
+async def test_a_form_keeps_its_arguments_and_its_running_call(page, visit, runs):
+    await visit("tools/nap")
+    await page.get_by_label("seconds").fill(".5")
+    await button(page, "Run").click()
+    await page.get_by_text("echo", exact=True).click()
+    await go(page, "Connect")
+    await eventually(lambda: ["nap", "ended"] in runs())
+    await go(page, "Tools")
+    await page.get_by_text("nap", exact=True).click()
+    await expect(page.get_by_label("seconds")).to_have_value(".5")
+    await expect(page.locator(".outcome pre")).to_have_text("rested")
+
+
+async def test_numbers_are_read_as_people_write_them(page, visit):
+    await page.route("**/tools/nap", lambda route: route.fulfill(body=route.request.post_data))
+    await visit("tools/nap")
+    for typed, sent in {"-.5": "-0.5", "+5.": "5", "007": "7", "0": "0", ".1e3": "0.1e3"}.items():
+        await page.get_by_label("seconds").fill(typed)
+        await button(page, "Run").click()
+        await expect(page.locator(".outcome pre")).to_have_text(f'{{ "seconds": {sent} }}')
+
+
+async def test_a_blank_required_text_does_not_run(page, visit, runs):
+    await visit("tools/echo")
+    await button(page, "Run").click()
+    await expect(page.locator("textarea:invalid")).to_be_focused()
+    await page.keyboard.type('""')
+    await button(page, "Run").click()
+    await expect(page.locator(".outcome .code")).to_be_visible()
+    assert runs() == [["echo", ""]]

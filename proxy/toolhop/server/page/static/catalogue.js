@@ -1,7 +1,7 @@
 // The catalogue as a list by source, with a search box. The chat and the Tools view both show it.
 
 import { fill, h } from "./dom.js";
-import { count, sum } from "./format.js";
+import { count, searchWords, sum } from "./format.js";
 import { empty } from "./widgets.js";
 
 export function cost(tools) {
@@ -55,7 +55,7 @@ export class ToolList {
   }
 
   #filter() {
-    const wanted = this.search.value.toLowerCase().match(/\S+/g) ?? [];
+    const wanted = searchWords(this.search.value);
     for (const { rows, element } of this.#groups) {
       for (const row of rows)
         row.element.hidden = !wanted.every((word) => row.words.includes(word));

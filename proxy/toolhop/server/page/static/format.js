@@ -19,13 +19,24 @@ export function moment(epochSeconds) {
   return date.toLocaleString([], { ...day, hour: "numeric", minute: "2-digit" });
 }
 
-/** Indent JSON, and leave any other text as it is. Numbers keep all their digits. */
-export function pretty(text) {
+export function day(epochMilliseconds) {
+  const [date, now] = [new Date(epochMilliseconds), new Date()];
+  const daysAgo = Math.round((now.setHours(0, 0, 0, 0) - date.setHours(0, 0, 0, 0)) / 86_400_000);
+  return ["Today", "Yesterday"][daysAgo] ?? date.toLocaleDateString([], { dateStyle: "medium" });
+}
+
+export const searchWords = (text) => text.toLowerCase().match(/\S+/g) ?? [];
+
+/** Parse JSON so that its numbers are written with all their digits. Other text gives undefined. */
+export function parseExactly(text) {
   const exact = (_, value, context) =>
     typeof value === "number" ? JSON.rawJSON(context.source) : value;
   try {
-    return JSON.stringify(JSON.parse(text, exact), null, 2);
+    return JSON.parse(text, exact);
   } catch {
-    return text;
+    return undefined;
   }
 }
+
+/** Indent JSON, and leave any other text as it is. */
+export const pretty = (text) => JSON.stringify(parseExactly(text), null, 2) ?? text;

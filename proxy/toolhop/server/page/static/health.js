@@ -1,28 +1,34 @@
-// Watches whether toolhop can answer, and says what to do when it cannot.
+// Watches whether toolhop can answer and runs its latest files, and says what to do if not.
 
 import { get } from "./api.js";
 import { button, fill, h } from "./dom.js";
 import { notify } from "./widgets.js";
 
-const SECONDS_BETWEEN = { up: 30, down: 5 };
+const SECONDS_BETWEEN = 5;
+const LABELS = { up: "Ready", stale: "Reload failed", down: "Not ready" };
+const STALE = "toolhop could not reload, so it still runs the earlier config and tool files.";
 
 export const light = h("span.light", { role: "status" });
 
 let timer;
 
-/** Check now and from now on. The window gets a `recovered` event when an outage ends. */
+/** Check now and from now on. The window gets a `checked` event, and `recovered` after an outage. */
 export async function checkHealth() {
-  const trouble = await get("ready").then(
-    () => null,
-    (error) => error,
-  );
+  const [ready, tools] = await Promise.allSettled([
+    get("ready"),
+    get("tools", { headers: { "X-Toolhop-Tools": "none" } }),
+  ]);
+  const [trouble, reloadError] = [ready.reason?.message, tools.value?.reload_error];
   if (!trouble && light.dataset.state === "down") dispatchEvent(new Event("recovered"));
-  const state = trouble ? "down" : "up";
-  if (light.dataset.state !== state) fill(light, trouble ? "Not ready" : "Ready");
+  const state = trouble ? "down" : reloadError ? "stale" : "up";
+  if (light.dataset.state !== state) fill(light, LABELS[state]);
   light.dataset.state = state;
-  notify("health", trouble?.message, button("Check again", checkHealth));
+  notify("health", trouble, button("Check again", checkHealth));
+  notify("reload", reloadError && `${STALE}\n${reloadError}`);
+  dispatchEvent(new Event("checked"));
   clearTimeout(timer);
-  timer = setTimeout(() => document.hidden || checkHealth(), SECONDS_BETWEEN[state] * 1000);
+  if (tools.reason?.status === 401) return; // Or each check would put a refusal in the log.
+  timer = setTimeout(() => document.hidden || checkHealth(), SECONDS_BETWEEN * 1000);
 }
 
 document.addEventListener("visibilitychange", () => document.hidden || checkHealth());

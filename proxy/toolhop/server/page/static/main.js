@@ -31,7 +31,7 @@ async function start() {
   try {
     enter(await get("me"));
   } catch (error) {
-    if (error.status === 401) return askForKey(start, true);
+    if (error.status === 401) return askForKey(start);
     fill(main, empty("The page cannot start", error.message, button("Try again", start)));
   }
 }
@@ -42,7 +42,7 @@ function enter(me) {
   fill(corner, light, themeButton, key && [h("span.who", me.key), button("Sign out", signOut)]);
   addEventListener("hashchange", () => route(me));
   // Another key starts from a fresh page, so that nothing of this one's can stay in sight.
-  const askAgain = () => askForKey(() => location.reload(), me.keys_required);
+  const askAgain = () => askForKey(() => location.reload());
   addEventListener("keyrefused", askAgain, { once: true });
   route(me);
   checkHealth();
@@ -61,12 +61,13 @@ async function route(me) {
   view.show(item);
 }
 
-async function askForKey(accepted, isToolhops) {
+async function askForKey(accepted) {
   const { signInForm } = await load("./sign-in.js");
+  const form = await signInForm(accepted);
   fill(tabs);
   fill(corner, themeButton);
-  for (const topic of ["storage", "unreadable", "regenerate"]) notify(topic);
-  fill(main, signInForm(accepted, isToolhops)).querySelector("input").focus();
+  for (const topic of ["storage", "unreadable", "reload"]) notify(topic);
+  fill(main, form).querySelector("input").focus();
 }
 
 function switchTheme() {

@@ -23,7 +23,30 @@ export function codeBlock(label, text) {
     h("span", label),
     copyButton(() => text),
   );
-  return h("figure.code", caption, h("pre", { tabIndex: 0 }, h("code", text)));
+  return h("figure.code", { dir: "ltr" }, caption, h("pre", { tabIndex: 0 }, h("code", text)));
+}
+
+export function sourceCode(label, text, language) {
+  const block = codeBlock(label, text);
+  enhance("./chat/highlight.js", ({ highlight }) =>
+    highlight(block.querySelector("code"), language),
+  );
+  return block;
+}
+
+export const hasKeyboard = () => matchMedia("(hover: hover)").matches;
+
+/** A box in which Enter submits, except on a phone, which has no Shift+Enter for a new line. */
+export function messageBox(label, submit, escape) {
+  function onkeydown(event) {
+    if (event.isComposing) return; // An input method's keys only pick a word.
+    if (event.key === "Escape") escape();
+    const submits = event.ctrlKey || event.metaKey || (hasKeyboard() && !event.shiftKey);
+    if (event.key !== "Enter" || !submits) return;
+    event.preventDefault();
+    submit();
+  }
+  return h("textarea", { ariaLabel: label, placeholder: label, rows: 1, dir: "auto", onkeydown });
 }
 
 export function copyButton(getText, label = "Copy") {
@@ -68,16 +91,24 @@ export function load(path) {
   });
 }
 
+const enhancers = {};
+
+/** Improve what is in sight once a module has loaded. If it has already, before the next frame. */
+export function enhance(path, use) {
+  (enhancers[path] ??= load(path)).then(use, () => {});
+}
+
 const notices = new Map();
 
 /** Show a line across the top of the page, in place of the topic's last one. No text removes it. */
 export function notify(topic, text, ...actions) {
   const shown = notices.get(topic);
-  if (shown && shown.text === text) return; // Or a screen reader would repeat it.
+  if (shown && shown.text === text) return; // It may have been closed, or read out already.
   shown?.element.remove();
   notices.delete(topic);
   if (!text) return;
-  const element = h("div.notice", { role: "alert" }, h("p", prose(text)), actions);
+  const close = iconButton("cross", "Close", () => element.remove());
+  const element = h("div.notice", { role: "alert" }, h("p.verbatim", prose(text)), actions, close);
   notices.set(topic, { text, element });
   document.getElementById("notices").append(element);
 }

@@ -1,6 +1,8 @@
 // Writes a choice of tools as the `X-Toolhop-Tools` header, whose entries match tools and sources.
 
 const MOST_BYTES = 8000;
+const MOST_NAMES = 256;
+const MOST_WILDCARDS = 32;
 
 /** `chosen` is a set of tool names. Throws where no header can say just that. */
 export function narrowing(tools, chosen) {
@@ -16,15 +18,20 @@ export function narrowing(tools, chosen) {
       `"${ambiguous}" names both a tool and a source. Choose all of that source, or leave the tool out.`,
     );
   }
-  const plain = names.map((name) => (name === "none" ? "[n]one" : name)).join();
-  const header = plain.length > MOST_BYTES ? globs(names, barred).join() : plain;
-  if (header.length > MOST_BYTES) {
+  const plain = names.map((name) => (name === "none" ? "[n]one" : name));
+  const header = fits(plain) ? plain : globs(names, barred);
+  if (!fits(header)) {
     throw new Error(
       "This choice of tools is too scattered to send. Choose fewer, or whole sources.",
     );
   }
-  return header || "none";
+  return header.join() || "none";
 }
+
+const fits = (entries) =>
+  entries.length <= MOST_NAMES &&
+  entries.join().length <= MOST_BYTES &&
+  entries.filter((entry) => /[*[]/.test(entry)).length <= MOST_WILDCARDS;
 
 /** Shorten each name to the least beginning that nothing barred shares. */
 function globs(names, barred) {

@@ -6,9 +6,16 @@ import { count } from "../format.js";
 import { keep, recall } from "../preferences.js";
 import { load } from "../widgets.js";
 
+const ALL_BUT = "!";
+
+/**
+ * Holds the tools that are off, so that a tool which is added later is on. "No tools" holds those
+ * that are on, as does a choice that an earlier release stored.
+ */
 export class ToolChoice {
   #preference;
-  #names; // A set, or null for all, including any that come later.
+  #names;
+  #areOff;
   #picker;
   #label = h("span");
   element = h(
@@ -18,28 +25,45 @@ export class ToolChoice {
 
   constructor(owner) {
     this.#preference = `tools:${owner}`;
-    const stored = recall(this.#preference);
-    this.#set(stored ? new Set(stored.match(/[^,]+/g)) : null);
+    const stored = recall(this.#preference) ?? ALL_BUT;
+    this.#areOff = stored.startsWith(ALL_BUT);
+    this.#names = new Set(stored.match(/[^!,]+/g));
+    fill(this.#label, this.#names.size ? "Some tools" : this.#areOff ? "All tools" : "No tools");
+    if (this.#names.size) this.catalogue().catch(() => {}); // Only to count them.
   }
 
   has(tool) {
-    return this.#names?.has(tool.name) ?? true;
+    return this.#names.has(tool.name) !== this.#areOff;
   }
 
-  /** Choose some of all the tools. */
+  /** Choose some of all the tools. Those of a source that is down stay as they were. */
   change(chosen, all) {
-    const names = chosen.map(({ name }) => name);
-    this.#set(chosen.length < all.length ? new Set(names) : null);
-    keep(this.#preference, this.#names && `${names},`);
+    const off = new Set(this.#areOff ? this.#names : []);
+    for (const { name } of all) off.add(name);
+    for (const { name } of chosen) off.delete(name);
+    this.#store(chosen.length > 0, chosen.length ? off : new Set());
+    this.#count(all);
+  }
+
+  async catalogue() {
+    const catalogue = await get("tools");
+    const { tools, sources } = catalogue;
+    if (!this.#areOff && this.#names.size && !sources.some(({ problem }) => problem))
+      this.change(this.chosenOf(tools), tools);
+    this.#count(tools);
+    return catalogue;
+  }
+
+  chosenOf(tools) {
+    return tools.filter((tool) => this.has(tool));
   }
 
   /** The value for `X-Toolhop-Tools`, or null where the choice narrows nothing. */
   async header() {
-    const names = this.#names;
-    if (!names) return null;
+    if (!this.#names.size) return this.#areOff ? null : "none";
     const { narrowing } = await load("./chat/narrowing.js");
-    // Asked anew, as a source's name would also let in tools that it has gained since.
-    return narrowing((await get("tools")).tools, names);
+    const { tools } = await this.catalogue();
+    return narrowing(tools, new Set(this.chosenOf(tools).map(({ name }) => name)));
   }
 
   async #pick() {
@@ -51,8 +75,14 @@ export class ToolChoice {
     this.#picker.open();
   }
 
-  #set(names) {
-    this.#names = names;
-    fill(this.#label, !names ? "All tools" : names.size ? count(names.size, "tool") : "No tools");
+  #store(areOff, names) {
+    [this.#areOff, this.#names] = [areOff, names];
+    keep(this.#preference, `${areOff ? ALL_BUT : ""}${[...names]},`);
+  }
+
+  #count(all) {
+    const { length } = this.chosenOf(all);
+    const some = length === all.length ? "All tools" : count(length, "tool");
+    fill(this.#label, length ? some : "No tools");
   }
 }

@@ -1,6 +1,5 @@
 // The dialog that chooses which tools the model gets.
 
-import { get } from "../api.js";
 import { cost, noTools, ToolList } from "../catalogue.js";
 import { button, fill, h } from "../dom.js";
 import { count, number } from "../format.js";
@@ -36,7 +35,7 @@ export class ToolPicker {
 
   async open() {
     try {
-      const catalogue = await get("tools");
+      const catalogue = await this.#choice.catalogue();
       this.#tools = catalogue.tools;
       this.#boxes.clear();
       this.#list.show(
@@ -90,7 +89,7 @@ export class ToolPicker {
       box.checked = tools.length > 0 && tools.every(isChosen);
       box.indeterminate = !box.checked && tools.some(isChosen);
     }
-    const chosen = this.#tools.filter(isChosen);
+    const chosen = this.#choice.chosenOf(this.#tools);
     const share = `${number(chosen.length)} of ${count(this.#tools.length, "tool")}`;
     fill(this.#total, `${share} · ${cost(chosen)}`);
   }

@@ -10,36 +10,48 @@ const RESULT = '{"result":';
 const IMAGES = ',"images":';
 const PICTURE = /^data:image\//;
 
-export function toolDetail(tool) {
-  const schema = () => codeBlock("JSON Schema", JSON.stringify(tool.parameters, null, 2));
-  return h(
-    "div.tool",
-    h("a.back", { href: "#/tools" }, icon("back"), "All tools"),
-    h("h1", { tabIndex: -1 }, tool.name),
-    h(
-      "p.badges",
+/** Returns the `element`, and `update(tool)`, which keeps what has been entered and the result. */
+export function toolDetail(name) {
+  const badges = h("p.badges");
+  const description = h("p.verbatim");
+  const run = h("button.button.primary", "Run");
+  const form = h("form.card", { onsubmit, onkeydown });
+  const outcome = h("div.outcome", { role: "status" });
+  const schema = disclosure(".schema", h("summary", "Schema"), () =>
+    codeBlock("JSON Schema", parameters),
+  );
+  const back = h("a.back", { href: "#/tools" }, icon("back"), "All tools");
+  const title = h("h1", { tabIndex: -1 }, name);
+  let parameters; // As JSON text.
+  let fields;
+
+  function update(tool) {
+    fill(description, tool.description);
+    fill(
+      badges,
       badge(tool.source),
       badge(count(tool.tokens, "token")),
       tool.read_only && badge("read-only", "good"),
       tool.confirm && badge("asks first", "warn"),
-    ),
-    h("p.verbatim", tool.description),
-    runForm(tool),
-    disclosure(".schema", h("summary", "Schema"), schema),
-  );
-}
-
-function runForm(tool) {
-  const fields = makeFields(tool.parameters);
-  const run = h("button.button.primary", "Run");
-  const outcome = h("div.outcome", { role: "status" });
+    );
+    const latest = JSON.stringify(tool.parameters, null, 2);
+    if (latest === parameters) return;
+    parameters = latest;
+    fields = makeFields(tool.parameters, fields?.entered());
+    fill(
+      form,
+      fields.elements.length ? fields.elements : h("p.muted", "It takes no arguments."),
+      run,
+    );
+    schema.refresh();
+  }
 
   async function onsubmit(event) {
     event.preventDefault();
     if (run.ariaDisabled) return; // Not `disabled`, which would drop the keyboard's focus.
     run.ariaDisabled = true;
     fill(outcome, h("span.pulse"));
-    fill(outcome, await call(tool, fields).catch((error) => problem(error.message)));
+    fill(outcome, await call(name, fields).catch((error) => problem(error.message)));
     run.ariaDisabled = null;
   }
 
@@ -49,13 +61,15 @@ function runForm(tool) {
     run.click();
   }
 
-  const inputs = fields.elements.length ? fields.elements : h("p.muted", "It takes no arguments.");
-  return [h("form.card", { onsubmit, onkeydown }, inputs, run), outcome];
+  return {
+    element: h("div.tool", back, title, badges, description, form, outcome, schema),
+    update,
+  };
 }
 
-async function call(tool, fields) {
+async function call(name, fields) {
   const start = performance.now();
-  const response = await send(`tools/${encodeURIComponent(tool.name)}`, { body: fields.read() });
+  const response = await send(`tools/${encodeURIComponent(name)}`, { body: fields.read() });
   const json = await response.text();
   const label = `Result · ${duration((performance.now() - start) / 1000)}`;
   const [result, images] = withoutImages(json);

@@ -8,8 +8,8 @@ import { readSchema } from "./schema.js";
 const OTHERS = { name: "Other arguments", types: ["object"], choices: [] };
 const HINTS = { array: "[…]", object: "{…}" };
 
-/** Returns the `elements`, and `read()` for the arguments as JSON text. */
-export function makeFields(schema) {
+/** Returns the `elements`, `read()` for the arguments as JSON text, and what has been `entered()`. */
+export function makeFields(schema, entered = new Map()) {
   const { parameters, takesOthers } = readSchema(schema);
   const fields = parameters.map(makeField);
   const others = makeField(OTHERS);
@@ -22,7 +22,12 @@ export function makeFields(schema) {
   }
 
   const shown = takesOthers ? [...fields, others] : fields;
-  return { elements: shown.map(({ element }) => element), read };
+  for (const { name, control } of shown) control.value = entered.get(name) ?? "";
+  return {
+    elements: shown.map(({ element }) => element),
+    read,
+    entered: () => new Map(shown.map(({ name, control }) => [name, control.value])),
+  };
 }
 
 function makeField(parameter) {
@@ -35,7 +40,7 @@ function makeField(parameter) {
     control,
     description && h("small", description),
   );
-  return { name, element, read };
+  return { name, element, control, read };
 }
 
 function controlFor(types) {
@@ -54,10 +59,12 @@ function choiceControl({ choices, preset, required }) {
   return { control, read: () => control.value };
 }
 
-/** An empty string is a value too, so this is never found missing. */
+/** A blank field is left out, so an empty text is written as two quotation marks. */
 function textControl({ preset, required }) {
-  const control = h("textarea", { rows: 1, placeholder: label(preset ?? "") });
-  return { control, read: () => (control.value || required) && JSON.stringify(control.value) };
+  const control = h("textarea", { rows: 1, placeholder: label(preset ?? ""), required });
+  const read = () =>
+    ["", '""'].includes(control.value) ? control.value : JSON.stringify(control.value);
+  return { control, read };
 }
 
 function jsonControl({ name, types, preset, required }) {
@@ -67,7 +74,7 @@ function jsonControl({ name, types, preset, required }) {
   const control = h(isNumber ? "input" : "textarea", { rows: 1, placeholder, required });
 
   function read() {
-    const text = control.value.trim();
+    const text = takesText ? control.value.trim() : asJsonNumber(control.value.trim());
     try {
       if (text) JSON.parse(text);
       return text;
@@ -78,4 +85,10 @@ function jsonControl({ name, types, preset, required }) {
   }
 
   return { control, read };
+}
+
+/** JSON lacks `.5`, `5.`, `+5` and `05`. Any other text is returned as it is. */
+function asJsonNumber(text) {
+  const parts = /^(?:\+|(-))?(?=\.?\d)0*(\d*)(?:(\.\d+)|\.)?(e[+-]?\d+)?$/i.exec(text);
+  return parts ? [parts[1], parts[2] || "0", parts[3], parts[4]].join("") : text;
 }

@@ -1,9 +1,11 @@
+import asyncio
+
 import pytest
-from aiohttp import web
 from playwright.async_api import expect
 from yarl import URL
 
-from tests.page.actions import KEYS, ask, button, go, sign_in, stored
+from tests.page.actions import KEYS, ask, button, go, require_key, sign_in, stored
+from tests.support.process import COMMAND
 from tests.support.upstream import calls, says
 
 pytestmark = pytest.mark.browser
@@ -55,12 +57,7 @@ async def test_a_key_outlasts_its_tab_only_when_asked_to(page, context, visit, s
 
 
 async def test_the_model_servers_own_key_is_asked_for_and_passed_on(page, visit, upstream):
-    def models(request):
-        if request.headers.get("Authorization") == "Bearer upstream-key":
-            return {"data": upstream.models}
-        return web.json_response({"error": {"message": "Invalid API Key"}}, status=401)
-
-    upstream.pages["/v1/models"] = models
+    require_key(upstream, "upstream-key", "/v1/models")
     upstream.script(says("Welcome."))
     await visit()
     await expect(page.locator("form")).to_contain_text("The model server needs its key")
@@ -129,3 +126,15 @@ async def test_a_page_that_the_browser_restores_checks_for_a_sign_out(page, cont
 
     await page.evaluate("dispatchEvent(new PageTransitionEvent('pageshow', { persisted: true }))")
     await expect(button(page, "Sign in")).to_be_visible()
+
+
+async def test_after_the_first_key_is_added_the_page_asks_for_toolhops(page, spawn, tmp_path):
+    await page.goto((await spawn()).url)
+    await expect(page.locator(".light")).to_have_text("Ready")
+    command = COMMAND, "keys", "add", "ann", "-c", tmp_path / "toolhop0.yaml"
+    added = await asyncio.create_subprocess_exec(*command, stdout=asyncio.subprocess.PIPE)
+    secret = (await added.communicate())[0].decode()
+    await expect(page.locator("form")).to_contain_text("This toolhop needs a key")
+    await page.get_by_label("Key").fill(secret)
+    await button(page, "Sign in").click()
+    await expect(page.locator(".who")).to_have_text("ann")

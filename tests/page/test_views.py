@@ -1,12 +1,10 @@
 import asyncio
-import os
-import sys
 
 import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
-from tests.page.actions import KEYS, ask, button, go, sign_in
+from tests.page.actions import ask, button, go
 from tests.support.upstream import calls, fails, says
 
 pytestmark = pytest.mark.browser
@@ -53,26 +51,6 @@ async def test_activity_pages_back_to_older_requests(page, visit, upstream):
     await button(page, "Show older").click()
     await expect(page.locator(".request")).to_have_count(60)
     await expect(button(page, "Show older")).to_be_hidden()
-
-
-@pytest.mark.parametrize(
-    ("title", "program"),
-    [("curl", "sh"), ("OpenAI for Python", sys.executable), ("Anthropic", sys.executable)],
-    ids=["curl", "openai", "anthropic"],
-)
-async def test_the_lines_to_copy_work_as_they_are(page, visit, upstream, title, program):
-    upstream.models = [{"id": 'it\'s a "$model"', "object": "model"}]
-    upstream.script(says("Noon in Tokyo."))
-    await visit("connect", keys=KEYS)
-    await sign_in(page, "alice")
-    lines = await page.locator("section", has_text=title).locator("pre").inner_text()
-    assert KEYS["alice"]["key"] not in await page.content()
-    env = {"PATH": os.environ["PATH"], "TOOLHOP_KEY": KEYS["alice"]["key"]}
-    run = await asyncio.create_subprocess_exec(
-        program, "-c", lines, env=env, stdout=asyncio.subprocess.PIPE
-    )
-    assert b"Noon in Tokyo." in (await run.communicate())[0]
-    assert upstream.last["model"] == upstream.models[0]["id"]
 
 
 async def test_the_page_works_under_a_reverse_proxys_path(page, proxy, upstream, aiohttp_server):

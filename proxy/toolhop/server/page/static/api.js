@@ -12,7 +12,7 @@ export class ApiError extends Error {
   }
 }
 
-export const get = async (path) => (await send(path)).json();
+export const get = async (path, options) => (await send(path, options)).json();
 
 /** Make a request, a POST if it has a body of JSON text. Anything but success is thrown. */
 export async function send(path, { body, headers, signal, secret = key } = {}) {
@@ -30,6 +30,16 @@ export async function send(path, { body, headers, signal, secret = key } = {}) {
   if (response.status === 401 && secret === key) dispatchEvent(new Event("keyrefused"));
   throw new ApiError(reply?.error?.message ?? `HTTP ${response.status}.`, response.status);
 }
+
+export const isRefused = (path, secret) =>
+  send(path, { secret }).then(
+    () => false,
+    (error) => error.status === 401,
+  );
+
+/** Older llama-servers list their models to anyone, but want the key for their properties. */
+export const modelServerRefuses = async (secret) =>
+  (await isRefused("v1/models", secret)) || isRefused("props", secret);
 
 /** Yield the chunks of a streamed reply, up to its `[DONE]`. */
 export async function* chunks(response) {

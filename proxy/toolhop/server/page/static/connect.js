@@ -1,8 +1,9 @@
 // The Connect view: lines to copy into other clients.
 
-import { get } from "./api.js";
+import { get, modelServerRefuses } from "./api.js";
 import { fill, h } from "./dom.js";
-import { codeBlock, prose } from "./widgets.js";
+import { key } from "./session.js";
+import { codeBlock, problem, prose } from "./widgets.js";
 
 const QUESTION = "What time is it in Tokyo?";
 
@@ -10,18 +11,22 @@ export function connectView(me) {
   const element = h("div.sheet.connect");
 
   async function show() {
-    const models = await get("v1/models").catch(() => null); // The lines are of use without one.
+    const models = await get("v1/models").catch((error) => ({ data: [], error }));
+    // Without keys of its own, toolhop passes the client's key on to the model server.
+    const keyed = Boolean(key) || (await modelServerRefuses(""));
     const root = new URL(".", location).href.replace(/\/$/, "");
-    const facts = { root, model: models?.data[0]?.id ?? "MODEL", keyed: me.keys_required };
-    const keyAdvice = prose(" The lines below read your key from `TOOLHOP_KEY`.");
+    const facts = { root, model: models.data[0]?.id ?? "MODEL", keyed, me };
+    const whose = me.keys_required ? "your key" : "the model server's key";
+    const keyAdvice = prose(` The lines below read ${whose} from \`TOOLHOP_KEY\`.`);
     fill(
       element,
       h("header", h("h1", "Connect")),
       h(
         "p.muted",
         "Give any OpenAI client this base URL, and it has the tools.",
-        facts.keyed && keyAdvice,
+        keyed && keyAdvice,
       ),
+      models.error && problem(models.error.message),
       codeBlock("Base URL", `${root}/v1`),
       [curl, python, node, anthropic, openWebUi, mcp].map((client) => section(client(facts))),
     );
@@ -32,7 +37,11 @@ export function connectView(me) {
 
 function section({ title, advice, language, lines }) {
   const text = lines.filter((line) => line !== false).join("\n");
-  return h("section", h("div", h("h2", title), h("p.muted", advice)), codeBlock(language, text));
+  return h(
+    "section",
+    h("div", h("h2", title), h("p.muted", prose(advice))),
+    codeBlock(language, text),
+  );
 }
 
 // A model's name comes from the model server, and must stay a string wherever it is pasted.
@@ -129,11 +138,12 @@ function openWebUi({ root, keyed }) {
   };
 }
 
-function mcp({ root, keyed }) {
-  const headers = keyed ? { Authorization: "Bearer YOUR_KEY" } : undefined;
+function mcp({ root, me }) {
+  const headers = me.keys_required ? { Authorization: "Bearer ${TOOLHOP_KEY}" } : undefined;
+  const spelling = headers ? " Cursor and VS Code write the variable as `${env:TOOLHOP_KEY}`." : "";
   return {
     title: "MCP clients",
-    advice: "The same tools, for a client that runs its own loop.",
+    advice: `The same tools, for a client that runs its own loop.${spelling}`,
     language: "json",
     lines: [
       JSON.stringify(

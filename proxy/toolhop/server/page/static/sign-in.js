@@ -1,6 +1,6 @@
 // Asks for a key.
 
-import { send } from "./api.js";
+import { isRefused, modelServerRefuses, send } from "./api.js";
 import { fill, h } from "./dom.js";
 import { key, signIn } from "./session.js";
 import { problem, prose } from "./widgets.js";
@@ -9,7 +9,9 @@ const REFUSED =
   "That key was refused. Check that it is whole and has not been revoked, or ask for a new one.";
 
 /** `accepted` is called once toolhop has taken a key, which is its own or the model server's. */
-export function signInForm(accepted, isToolhops) {
+export async function signInForm(accepted) {
+  // Asked anew, since toolhop may have got its first key after the page was opened.
+  const isToolhops = await isRefused("me", "");
   const advice = isToolhops
     ? "This toolhop needs a key. Its owner makes one with `toolhop keys add NAME`."
     : "The model server needs its key. Enter it here, or set `api_key` under `upstream`.";
@@ -46,8 +48,7 @@ async function tryKey(secret) {
   try {
     const me = await (await send("me", { secret })).json();
     // A toolhop without keys passes this one on, so the model server is the judge.
-    if (!me.keys_required) await send("v1/models", { secret });
-    return null;
+    return !me.keys_required && (await modelServerRefuses(secret)) ? REFUSED : null;
   } catch (error) {
     return error.status === 401 ? REFUSED : error.message;
   }

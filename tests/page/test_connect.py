@@ -1,0 +1,68 @@
+"""The lines in the Connect view are run as they stand, by the clients that they are for."""
+
+import asyncio
+import json
+import os
+import sys
+
+import pytest
+from playwright.async_api import expect
+
+from tests.page.actions import KEYS, button, go, require_key, sign_in
+from tests.support.node import node_modules
+from tests.support.process import COMMAND
+from tests.support.upstream import says
+
+pytestmark = pytest.mark.browser
+
+PROGRAMS = {
+    "curl": ["sh", "-c"],
+    "OpenAI for Python": [sys.executable, "-c"],
+    "OpenAI for Node.js": ["node", "--input-type=module", "-e"],
+    "Anthropic": [sys.executable, "-c"],
+}
+
+
+async def lines_for(page, title):
+    return await page.locator("section", has_text=title).locator("pre").inner_text()
+
+
+@pytest.mark.parametrize("whose", ["toolhop's", "the model server's"])
+async def test_the_lines_work_as_they_are(page, visit, upstream, tmp_path, whose):
+    async def output_of(*command):
+        env = {name: os.environ[name] for name in ("PATH", "XDG_STATE_HOME")}
+        run = await asyncio.create_subprocess_exec(
+            *command, env=env | {"TOOLHOP_KEY": key}, cwd=tmp_path, stdout=asyncio.subprocess.PIPE
+        )
+        return (await run.communicate())[0].decode()
+
+    (tmp_path / "node_modules").symlink_to(node_modules("openai@7.83.0"))
+    upstream.models = [{"id": 'it\'s a "$model"', "object": "model"}]
+    upstream.always = says("Noon in Tokyo.")
+    key = KEYS["alice"]["key"]
+    if whose == "toolhop's":
+        await visit("connect", keys=KEYS)
+        await sign_in(page, "alice")
+    else:
+        require_key(upstream, key, "/props")  # Older llama-servers list their models to anyone.
+        await visit("connect")
+        await page.get_by_label("Key").fill("wrong")
+        await button(page, "Sign in").click()
+        await expect(page.get_by_role("alert")).to_contain_text("refused")
+        await page.get_by_label("Key").fill(key)
+        await button(page, "Sign in").click()
+        await expect(button(page, "Sign out")).to_be_visible()
+        await go(page, "Connect")
+
+    for title, program in PROGRAMS.items():
+        assert "Noon in Tokyo." in await output_of(*program, await lines_for(page, title)), title
+        assert upstream.last["model"] == upstream.models[0]["id"]
+        assert whose == "toolhop's" or upstream.headers[-1]["Authorization"] == f"Bearer {key}"
+    assert key not in await page.content()
+
+    [server] = json.loads(await lines_for(page, "MCP clients"))["mcpServers"].values()
+    config = tmp_path / "client.yaml"
+    config.write_text(
+        json.dumps({"mcpServers": {"hop": server}, "upstream": upstream.url, "tools": []})
+    )
+    assert "noon" in await output_of(COMMAND, "tools", "call", "hop_now", "-c", config)

@@ -41,6 +41,11 @@ if a < b:
     print("&amp;")
 ```
 
+So $a*b*c$ and
+$$
+x
+$$
+
 > quoted
 lazily
 
@@ -177,3 +182,77 @@ async def test_a_citation_without_a_title_leaves_the_chat_readable(page, visit, 
     await stored(page, "Hello")
     await page.reload()
     await expect(page.get_by_label("Sources")).to_contain_text("https://example.org/a")
+
+
+FORMULAS = {
+    r"The area is \( \pi r^2 \).": r"\pi r^2",
+    r"So $a_1 * b_1 * c$ holds.": "a_1 * b_1 * c",
+    r"Pay $5 ($x$).": "x",
+    r"With $ \alpha < 1 $ too.": r"\alpha < 1",
+    r"And $2x$, or \[1\].": "2x",
+    "Then:\n\\[\na\n=\nb\n\\]": "a = b",
+    "$$\n\\frac{1}{2}\n\n- c\n$$": r"\frac{1}{2} - c",
+    r"- In a list: $$e^x$$": "e^x",
+}
+NO_FORMULAS = [
+    "It costs $5 and $6.",
+    "From $5-$6, $1,000/$2,000 or $.50",
+    "Either 5$ or 6$, or 5$/6$.",
+    "It was $20, or US$ 15.",
+    "Set $HOME/$USER and $PATH.",
+    "So 5 $ = 4 € and 6 $ = 5 €.",
+    r"Not valid: \(\frac{\)",
+]
+
+
+async def test_maths_is_typeset_and_prices_are_not(page, visit, upstream):
+    refusals = []
+    page.on("console", lambda line: "Security Policy" in line.text and refusals.append(line.text))
+    upstream.script(says("\n\n".join([*FORMULAS, "`$x$`", *NO_FORMULAS])))
+    await visit()
+    answer = (await ask(page)).locator(".markdown")
+    await expect(answer.locator(".katex annotation")).to_have_text([*FORMULAS.values()])
+    await expect(answer.locator(".katex-display")).to_have_count(3)
+    assert (await answer.locator("p").all_inner_texts())[-len(NO_FORMULAS) :] == NO_FORMULAS
+    assert await page.evaluate("document.fonts.load('1em KaTeX_Main').then(all => all.length)")
+    assert not refusals
+
+
+async def test_a_formula_can_neither_link_nor_load(page, visit, upstream):
+    upstream.script(says(r"$\href{/leak}{a} \includegraphics{/leak} \htmlClass{notice}{b}$"))
+    await visit()
+    answer = (await ask(page)).locator(".markdown")
+    await expect(answer.locator(".katex")).to_be_visible()
+    await expect(answer.locator("[href], [src], .notice")).to_have_count(0)
+
+
+async def test_libraries_for_maths_and_code_load_only_when_needed(page, visit, upstream):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    upstream.script(says("$5 and $6\n```\nplain\n```"), says(f"```html\n{MARKUP}\n```"))
+    await visit()
+    await ask(page)
+    assert not [url for url in requested if "katex" in url or "highlight" in url]
+    code = (await ask(page, "Code")).locator("pre")
+    await expect(code.locator(".hljs-name").first).to_have_text("img")
+    await expect(code).to_have_text(MARKUP)
+    assert not [url for url in requested if "katex" in url or "leak" in url]
+
+
+async def test_footnotes_stay_in_sight(page, visit, upstream):
+    notes = "[^1]: https://example.org/a\n[^b]: A *note*\n  goes on.\n\n[3]: https://example.org/c"
+    upstream.script(says(f"So[^1][^b], but not [^abc].\n\n{notes}"))
+    await visit()
+    answer = (await ask(page)).locator(".markdown")
+    await expect(answer.locator("sup")).to_have_text(["1", "b", "1", "b"])
+    lines = ["So1b, but not [^abc].", "1 https://example.org/a", "b A note", "example.org/c"]
+    await expect(answer.locator("p")).to_contain_text(lines)
+
+
+async def test_each_block_runs_in_the_direction_of_its_script(page, visit, upstream):
+    upstream.script(says("مرحبا!\n\n- واحد\n\nHello.\n\n```\n# مرحبا\n```"))
+    await visit()
+    turn = await ask(page, "ما الوقت؟")
+    blocks = turn.locator(".question, .markdown :is(p, li, pre)")
+    directions = await blocks.evaluate_all("all => all.map(e => getComputedStyle(e).direction)")
+    assert directions == ["rtl", "rtl", "rtl", "ltr", "ltr"]

@@ -5,7 +5,8 @@
 import { h } from "../dom.js";
 import purify from "../vendor/dompurify/purify.es.mjs";
 import { Marked } from "../vendor/marked/marked.esm.js";
-import { codeBlock } from "../widgets.js";
+import { codeBlock, enhance, sourceCode } from "../widgets.js";
+import { definition, extensions, opensDisplayedMaths } from "./syntax.js";
 
 // More text can still change the last block, and join it to the one before, across a blank line.
 const OPEN_BLOCKS = 3;
@@ -13,6 +14,7 @@ const MOST_COLUMNS = 50;
 
 const marked = new Marked({
   breaks: true,
+  extensions,
   tokenizer: {
     html() {},
     // `false` leaves it to the parser. "5~10 or 20~30" and "2*3*4" must keep their signs.
@@ -21,6 +23,8 @@ const marked = new Marked({
       const [raw] = /^\*+(?=\d)/.exec(source) ?? [];
       return raw && /\d/.test(before) ? { type: "text", raw, text: raw } : false;
     },
+    // A line of a formula may hold nothing but "=".
+    lheading: (source) => (opensDisplayedMaths(source.split("\n\n", 1)[0]) < 0 ? false : undefined),
     table(source) {
       // Short rows are padded, so a small text could ask for millions of cells.
       const [head] = source.split("\n", 1);
@@ -33,6 +37,7 @@ const marked = new Marked({
   },
   renderer: {
     checkbox: ({ checked }) => (checked ? "☑ " : "☐ "),
+    def: definition,
     // Fetching an image would send whatever its address holds, so it becomes a link.
     image({ href, text }) {
       const label = `Image: ${text || "untitled"} (${URL.parse(href)?.host || "not shown"})`;
@@ -43,7 +48,7 @@ const marked = new Marked({
 
 const ALLOWED = {
   ALLOWED_TAGS:
-    "a blockquote br code del div em h1 h2 h3 h4 h5 h6 hr li ol p pre strong table tbody td th thead tr ul".split(
+    "a blockquote br code del div em h1 h2 h3 h4 h5 h6 hr li ol p pre span strong sup table tbody td th thead tr ul".split(
       " ",
     ),
   ALLOWED_ATTR: ["align", "class", "href", "start"],
@@ -110,13 +115,20 @@ export class Markdown {
 function render(tokens) {
   const html = tokens.map((token) => `<div>${marked.parser([token])}</div>`).join("");
   const fragment = purify.sanitize(html, ALLOWED);
+  // Each block runs in the direction of its first letter.
+  for (const block of fragment.children) block.dir = "auto";
+  for (const formula of fragment.querySelectorAll(".maths"))
+    enhance("./chat/maths.js", ({ typeset }) => typeset(formula));
   for (const link of fragment.querySelectorAll("a[href]")) {
     if (!link.textContent) link.append(link.href); // As when it was around an image.
     Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });
   }
   for (const code of fragment.querySelectorAll("pre > code")) {
-    const language = code.className.replace("language-", "") || "text";
-    code.parentNode.replaceWith(codeBlock(language, code.textContent.replace(/\n$/, "")));
+    const language = code.className.replace("language-", "");
+    const text = code.textContent.replace(/\n$/, "");
+    code.parentNode.replaceWith(
+      language ? sourceCode(language, text, language) : codeBlock("text", text),
+    );
   }
   return fragment;
 }

@@ -3,15 +3,11 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from tests.page.actions import ask, button, go, last_turn, send, stored
+from tests.page.actions import ask, button, go, last_turn, said, send, stored
 from tests.support.client import eventually
-from tests.support.upstream import call, calls, calls_all, fails, says, tool_names, tool_results
+from tests.support.upstream import call, calls, calls_all, says, tool_names, tool_results
 
 pytestmark = pytest.mark.browser
-
-
-def said(body):
-    return [message["content"] for message in body["messages"]]
 
 
 async def test_steps_show_while_they_happen_and_open_to_their_details(page, visit, upstream):
@@ -71,18 +67,6 @@ async def test_stop_ends_the_models_work_and_keeps_what_came(page, visit, upstre
     await expect(last_turn(page)).to_contain_text("Stopped.")
     await expect(page.locator(".markdown")).to_have_text("Once upon")
     await eventually(lambda: upstream.hang_ups)
-
-
-async def test_regenerate_replaces_the_answer_unless_it_fails(page, visit, upstream):
-    upstream.script(says("First."), says("Second."), fails(400, "Too long."))
-    await visit()
-    await ask(page)
-    await button(page, "Regenerate").click()
-    await expect(page.locator(".markdown")).to_have_text("Second.")
-    assert said(upstream.last) == ["Hello"]
-    await button(page, "Regenerate").click()
-    await expect(page.locator("#notices")).to_contain_text("Too long.")
-    await expect(page.locator(".markdown")).to_have_text("Second.")
 
 
 @pytest.mark.parametrize(("choice", "ran"), [("Yes, run it", [["add", 1, 2]]), ("No", [])])
@@ -163,7 +147,7 @@ async def test_an_upstream_that_is_down_says_what_to_do_until_it_is_back(page, v
     await expect(page.locator("#notices")).to_be_empty()
     upstream.script(says("Back."))
     await expect(await ask(page, "Now?")).to_contain_text("Back.")
-    assert said(upstream.last) == ["Now?"]
+    assert said(upstream.last) == ["Anyone?", "", "Now?"]
 
 
 async def test_the_answers_end_stays_in_sight_when_a_keyboard_opens(page, visit, upstream):
@@ -172,3 +156,27 @@ async def test_the_answers_end_stays_in_sight_when_a_keyboard_opens(page, visit,
     await ask(page)
     await page.set_viewport_size({"width": 375, "height": 400})
     await expect(page.get_by_text("The end.")).to_be_in_viewport()
+
+
+async def test_a_double_click_presses_only_send_or_only_stop(page, visit, upstream):
+    upstream.script(says("Once upon", asyncio.Event()))
+    await visit(preamble="show")
+    box = page.get_by_label("Message")
+    await box.fill("A story")
+    await button(page, "Send").dblclick(delay=50)
+    await expect(page.locator(".markdown")).to_have_text("Once upon")
+    await box.fill("A draft")
+    await button(page, "Stop").dblclick(delay=50)
+    await expect(last_turn(page)).to_contain_text("Stopped.")
+    await expect(box).to_have_value("A draft")
+
+
+async def test_a_calls_code_is_shown_as_code(page, visit, upstream):
+    code = 'for n in range(3):\n    print("a")'
+    upstream.script(calls("python", code=code, seed=9007199254740993), says("Done."))
+    await visit()
+    step = (await ask(page)).locator(".step.call")
+    await step.locator("summary").click()
+    await expect(step.locator(".hljs-keyword")).to_have_text(["for", "in"])
+    blocks = await step.locator("pre").all_inner_texts()
+    assert blocks[:2] == [code, '{\n  "seed": 9007199254740993\n}']

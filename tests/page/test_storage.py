@@ -5,14 +5,10 @@ import random
 import pytest
 from playwright.async_api import expect
 
-from tests.page.actions import WITH_STORE, ask, button, send, stored
+from tests.page.actions import WITH_STORE, ask, button, send, stored, titles
 from tests.support.upstream import says
 
 pytestmark = pytest.mark.browser
-
-
-def titles(page):
-    return page.get_by_label("Chats", exact=True).get_by_role("link")
 
 
 async def downloaded(page, label):
@@ -32,7 +28,7 @@ async def test_a_deleted_chat_stays_deleted(page, visit):
     await ask(page, "Keep")
     await button(page, "New chat").click()
     await ask(page, "Drop")
-    await button(page, "Delete this chat").first.click()
+    await button(page, "Delete this chat").first.press("Enter")
     await stored(page, "Keep")
     await page.reload()
     await expect(titles(page)).to_have_text(["Keep"])

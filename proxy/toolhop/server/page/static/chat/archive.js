@@ -5,7 +5,7 @@ import { count } from "../format.js";
 import { keep, recall, scoped } from "../preferences.js";
 import { createStore, del, delMany, entries, set, update } from "../vendor/idb-keyval/index.js";
 import { download, notify } from "../widgets.js";
-import { areText, isListOf, isTurn } from "./turn.js";
+import { areText, areTurns } from "./turn.js";
 
 const TITLE_CHARACTERS = 80;
 
@@ -15,7 +15,7 @@ const newId = () => crypto.getRandomValues(new BigUint64Array(1))[0].toString(36
 /** `id` is its place in the archive, and `thread` its name in toolhop's memory. */
 export const newChat = () => ({ id: newId(), thread: newId(), revision: 0, updated: 0, turns: [] });
 
-export const title = (chat) => chat.turns[0].question.slice(0, TITLE_CHARACTERS);
+export const title = (chat) => chat.name || chat.turns[0].question.slice(0, TITLE_CHARACTERS);
 
 export class Archive {
   #store;
@@ -60,7 +60,6 @@ export class Archive {
   }
 
   save(chat) {
-    chat.updated = Date.now();
     this.#chats.add(chat);
     return this.#enqueue(() => this.#write(chat));
   }
@@ -166,7 +165,5 @@ const isRunning = (chat) => chat.turns.at(-1)?.state === "running";
 
 function isChat(chat) {
   const hasNumbers = [chat?.revision, chat?.updated].every(Number.isFinite);
-  return (
-    hasNumbers && areText(chat.thread) && isListOf(chat.turns, isTurn) && chat.turns.length > 0
-  );
+  return hasNumbers && areText(chat.thread, chat.name ?? "") && areTurns(chat.turns);
 }

@@ -1,74 +1,89 @@
-// The box to write in, with the choice of model and tools.
+// The box to write in, with the choice of model and tools. Each chat has its own draft and model.
 
 import { get } from "../api.js";
 import { fill, h, iconButton } from "../dom.js";
 import { keep, recall } from "../preferences.js";
+import { hasKeyboard, messageBox } from "../widgets.js";
 import { ToolChoice } from "./tool-choice.js";
 
-/** `actions` has `ask(text)` and `stop()`. */
+const NO_MODEL =
+  "No model is on offer. Load one in the model server, or ask for a key that may use one.";
+
+/** `actions` has `ask(text)`, `stop()` and `setModel(name)`. */
 export function makeComposer(owner, actions) {
   const preference = `model:${owner}`;
-  const draft = `draft:${owner}`;
   const tools = new ToolChoice(owner);
-  const input = h("textarea", { ariaLabel: "Message", placeholder: "Message", rows: 1, onkeydown });
-  const model = h("select", { ariaLabel: "Model", onchange: () => keep(preference, model.value) });
+  const input = messageBox("Message", submit, actions.stop);
+  const model = h("select", { ariaLabel: "Model", onchange }, new Option("No model", ""));
   const send = iconButton("send", "Send", submit);
   const stop = iconButton("stop", "Stop", actions.stop);
-  const controls = h("div.controls", model, tools.element, h("span.go", send, stop));
+  // Side by side: if one took the other's place, a double click would press both.
+  const controls = h("div.controls", model, tools.element, h("span.go", stop, send));
+  const drafts = new Map(); // For a browser that refuses to store them.
+  let draft;
+  let open;
+  let models = [];
 
-  function onkeydown(event) {
-    if (event.key === "Escape") actions.stop();
-    // An input method's Enter only picks a word.
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
-    event.preventDefault();
-    submit();
+  function show(chat) {
+    open = chat;
+    chat.model ??= chat.turns.at(-1)?.model; // An earlier release stored it only there.
+    draft = chat.turns.length ? `draft:${owner}:${chat.id}` : `draft:${owner}`;
+    input.value = drafts.get(draft) ?? recall(draft, "sessionStorage") ?? "";
+    model.value = modelFor(chat) ?? "";
   }
 
   function submit() {
-    if (send.hidden || !input.value.trim()) return;
-    actions.ask(input.value.trim());
+    const text = input.value.trim();
+    if (send.disabled || !text) return;
     input.value = "";
     keepDraft();
+    actions.ask(text);
   }
 
   function keepDraft() {
+    drafts.set(draft, input.value);
     keep(draft, input.value, "sessionStorage");
   }
 
-  async function loadModels() {
-    const names = (await get("v1/models")).data.map(({ id }) => id);
-    const wanted = model.value || recall(preference);
-    const option = (name) => new Option(name, name, false, name === wanted);
-    if (names.length) fill(model, names.map(option));
+  function onchange() {
+    keep(preference, model.value);
+    actions.setModel(model.value);
   }
 
-  async function choices() {
-    if (!model.value) await loadModels();
-    if (!model.value)
-      throw new Error(
-        "No model is on offer. Load one in the model server, or ask for a key that may use one.",
-      );
-    return { model: model.value, tools: await tools.header() };
+  function modelFor(chat) {
+    return [chat.model, recall(preference)].find((name) => models.includes(name)) ?? models[0];
+  }
+
+  async function loadModels() {
+    models = (await get("v1/models")).data.map(({ id }) => id);
+    const options = models.map((name) => new Option(name, name));
+    if (models.length) fill(model, options).value = modelFor(open);
+  }
+
+  async function choices(chat) {
+    if (!models.length) await loadModels();
+    if (!models.length) throw new Error(NO_MODEL);
+    chat.model = modelFor(chat);
+    return { model: chat.model, tools: await tools.header() };
   }
 
   function setBusy(busy) {
-    if (!busy && document.activeElement === stop) input.focus(); // Hiding it would drop the focus.
-    send.hidden = busy;
+    if (document.activeElement === (busy ? send : stop)) focus(); // That button is about to go.
+    send.disabled = busy;
     stop.hidden = !busy;
+  }
+
+  /** On a phone it would bring up the keyboard, over the answer. */
+  function focus() {
+    if (hasKeyboard()) input.focus();
   }
 
   // The health notice says why this fails, and so does the next question.
   const offerModels = () => loadModels().catch(() => {});
-  input.value = recall(draft, "sessionStorage") ?? "";
   input.oninput = keepDraft;
-  fill(model, new Option("No model", ""));
   addEventListener("recovered", offerModels);
   offerModels();
   setBusy(false);
-  return {
-    element: h("div.dock", h("div.composer", input, controls)),
-    input,
-    choices,
-    setBusy,
-  };
+  const element = h("div.dock", h("div.composer", input, controls));
+  return { element, input, show, choices, setBusy, focus };
 }

@@ -1,16 +1,19 @@
 // The steps on the way to an answer: thinking, and each tool call. Each returns `{ element, update }`.
 
 import { disclosure, fill, h } from "../dom.js";
-import { duration, pretty } from "../format.js";
-import { badge, codeBlock, outcomeBadge } from "../widgets.js";
+import { duration, parseExactly, pretty } from "../format.js";
+import { badge, codeBlock, outcomeBadge, sourceCode } from "../widgets.js";
 
 const GLIMPSE_CHARACTERS = 160;
+const LATE = "It ended after the answer had broken off, so its result did not reach this page.";
+
+const setText = (element, text) => element.textContent === text || fill(element, text);
 
 export const stepView = (step) => (step.type === "thought" ? thoughtView(step) : callView(step));
 
 function thoughtView(step) {
-  const glimpse = h("span.glimpse");
-  const text = h("p.verbatim");
+  const glimpse = h("span.glimpse", { dir: "auto" });
+  const text = h("p.verbatim", { dir: "auto" });
   const element = disclosure(
     ".step.thought",
     h("summary", h("b", "Thinking"), glimpse),
@@ -24,7 +27,7 @@ function thoughtView(step) {
     const part = live
       ? step.text.slice(-GLIMPSE_CHARACTERS / 2)
       : step.text.slice(0, GLIMPSE_CHARACTERS);
-    fill(glimpse, part);
+    setText(glimpse, part);
     if (shown < step.text.length) text.append(step.text.slice(shown));
     shown = step.text.length;
   }
@@ -34,23 +37,44 @@ function thoughtView(step) {
 
 function callView(step) {
   const status = h("span.status");
-  const glimpse = h("code.glimpse", step.arguments.slice(0, GLIMPSE_CHARACTERS));
+  const glimpse = h("code.glimpse");
   const element = disclosure(".step.call", h("summary", h("b", step.name), glimpse, status), () => [
-    codeBlock("Arguments", pretty(step.arguments)),
-    step.outcome && codeBlock("Result", pretty(step.result)),
+    argumentBlocks(step),
+    step.outcome && ("result" in step ? codeBlock("Result", pretty(step.result)) : h("p", LATE)),
   ]);
   let shown;
 
   function update(turn) {
-    const state = step.outcome ?? (turn.state === "running" ? "running" : "interrupted");
+    const state =
+      step.outcome ?? (turn.state === "running" ? "running" : "not known to have ended");
+    const progress = state === "running" && step.progress;
+    glimpse.className = progress ? "glimpse progress" : "glimpse";
+    setText(glimpse, progress || step.arguments.slice(0, GLIMPSE_CHARACTERS));
     if (state === shown) return;
     shown = state;
     element.classList.toggle("live", state === "running");
+    const trouble = !["ok", "finished"].includes(state) && outcomeBadge(state);
     if (step.type === "question") fill(status, badge("asks first", "warn"));
     else if (!step.outcome) fill(status, badge(state));
-    else fill(status, state !== "ok" && outcomeBadge(state), duration(step.seconds));
+    else if (step.restored) fill(status, trouble, "from the earlier try");
+    else
+      fill(status, trouble || (!("result" in step) && badge("finished")), duration(step.seconds));
     element.refresh();
   }
 
   return { element, update };
+}
+
+/** Code, and any text of several lines, is unreadable as a JSON string and gets a block of its own. */
+function argumentBlocks({ name: tool, arguments: json }) {
+  const isText = ([name, value]) =>
+    typeof value === "string" && (name === "code" || value.includes("\n"));
+  const entries = json.trimStart().startsWith("{") ? Object.entries(parseExactly(json) ?? {}) : [];
+  const { texts, rest } = Object.groupBy(entries, (entry) => (isText(entry) ? "texts" : "rest"));
+  if (!texts) return codeBlock("Arguments", pretty(json));
+  // A tool that runs code is mostly named for its language.
+  const block = ([name, text]) =>
+    name === "code" ? sourceCode(name, text, tool) : codeBlock(name, text);
+  const others = rest && JSON.stringify(Object.fromEntries(rest), null, 2);
+  return [texts.map(block), others && codeBlock("Other arguments", others)];
 }

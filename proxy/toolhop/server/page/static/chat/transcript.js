@@ -64,14 +64,19 @@ export class Transcript {
     const { turns } = this.#chat;
     const views = this.#views;
     this.#welcome.remove();
+    this.#column.classList.toggle("busy", turns.at(-1).state === "running");
+    const focused = document.activeElement;
     while (views.length && views.at(-1).turn !== turns[views.length - 1])
       views.pop().element.remove();
+    const kept = views.length;
     for (const view of views) view.update();
     for (const turn of turns.slice(views.length)) {
       views.push(turnView(turn, this.#actions));
       this.#column.append(views.at(-1).element);
     }
     this.#follow();
+    // Stepping through versions replaces the turn, and with it the button that was pressed.
+    if (!focused.isConnected) views[kept]?.focusLike(focused);
   }
 
   #follow() {

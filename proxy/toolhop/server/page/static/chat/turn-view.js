@@ -2,36 +2,67 @@
 
 import { button, fill, h, iconButton } from "../dom.js";
 import { count, duration } from "../format.js";
-import { copyButton, problem } from "../widgets.js";
+import { copyButton, messageBox, problem } from "../widgets.js";
 import { Markdown } from "./markdown.js";
 import { stepView } from "./steps.js";
 
-/** `actions` has `ask(text)` and `regenerate()`. The styles offer them on the last turn only. */
+/** `actions` has `ask(text)`, `askAgain(turn, text)` and `chooseVersion(turn, place)`. */
 export function turnView(turn, actions) {
   const steps = [];
   const trail = h("div.trail");
   const markdown = new Markdown();
   const ending = h("div.ending", h("span.pulse", { role: "img", ariaLabel: "Answering" }));
   const reply = h("div.reply", trail, markdown.element, ending);
-  const element = h("article.turn", h("p.question.verbatim", turn.question), reply);
+  const element = h("article.turn", question(turn, actions), reply);
   let ended = false;
 
   function update() {
-    if (ended) return;
-    ended = turn.state !== "running";
-    reply.ariaBusy = !ended; // Screen readers wait for the whole answer.
     for (const step of turn.steps.slice(steps.length)) {
       steps.push(stepView(step));
       trail.append(steps.at(-1).element);
     }
-    for (const step of steps) step.update(turn);
+    for (const step of steps) step.update(turn); // A call can end after its turn was stopped.
+    if (ended) return;
+    ended = turn.state !== "running";
+    reply.ariaBusy = !ended; // Screen readers wait for the whole answer.
     markdown.show(turn.text, ended);
+    const parts = [sources, remark, recovery, confirmation, footer];
     if (ended)
-      fill(ending, sources(turn), remark(turn), confirmation(turn, actions), footer(turn, actions));
+      fill(
+        ending,
+        parts.map((part) => part(turn, actions)),
+      );
+  }
+
+  function focusLike({ ariaLabel }) {
+    const buttons = [...ending.querySelectorAll(".versions :enabled")];
+    (buttons.find((each) => each.ariaLabel === ariaLabel) ?? buttons[0])?.focus();
   }
 
   update();
-  return { turn, element, update };
+  return { turn, element, update, focusLike };
+}
+
+function question(turn, { askAgain }) {
+  const edit = iconButton("edit", "Edit the question", open);
+  const shown = [h("span.if-idle", edit), h("p.question.verbatim", { dir: "auto" }, turn.question)];
+  const element = h("div.asked", shown);
+
+  function open() {
+    const submit = () => box.value.trim() && askAgain(turn, box.value.trim());
+    const box = messageBox("Question", submit, close);
+    const buttons = [button("Cancel", close), h("span.if-idle", button("Ask", submit, "primary"))];
+    fill(element, h("div.editor", box, buttons));
+    box.value = turn.question;
+    box.focus();
+  }
+
+  function close() {
+    fill(element, shown);
+    edit.focus();
+  }
+
+  return element;
 }
 
 function sources({ citations }) {
@@ -60,6 +91,17 @@ function remark({ state, error, finish, text }) {
   return !text && h("p.muted", "The model gave no answer.");
 }
 
+function recovery(turn, { askAgain, chooseVersion }) {
+  const { state, text, others = [], place } = turn;
+  if (state === "done" && text) return null;
+  const earlier = others.slice(0, place).findLastIndex(([first]) => first.state === "done");
+  return h(
+    "div.if-last",
+    button("Try again", () => askAgain(turn)),
+    earlier >= 0 && button("Show the earlier answer", () => chooseVersion(turn, earlier)),
+  );
+}
+
 function confirmation({ state, steps }, { ask }) {
   if (state !== "done" || !steps.some((step) => step.type === "question")) return null;
   const yes = button("Yes, run it", () => ask("yes"), "primary");
@@ -70,13 +112,35 @@ function confirmation({ state, steps }, { ask }) {
   );
 }
 
-function footer(turn, { regenerate }) {
+function footer(turn, actions) {
   const { model, tokens, seconds } = turn;
   const facts = [model, tokens && count(tokens, "token"), seconds && duration(seconds)];
   return h(
     "footer",
+    versions(turn, actions),
     turn.text && copyButton(() => turn.text, "Copy the answer"),
-    h("span.if-last", iconButton("redo", "Regenerate", regenerate)),
+    h(
+      "span.if-last",
+      iconButton("redo", "Regenerate", () => actions.askAgain(turn)),
+    ),
     h("span.facts.glimpse", facts.filter(Boolean).join(" · ")),
+  );
+}
+
+function versions(turn, { chooseVersion }) {
+  const { others = [], place } = turn;
+  if (!others.length) return null;
+  const step = (name, label, to) => {
+    const disabled = to < 0 || to > others.length;
+    return Object.assign(
+      iconButton(name, label, () => chooseVersion(turn, to)),
+      { disabled },
+    );
+  };
+  return h(
+    "span.versions.if-idle",
+    step("back", "Previous version", place - 1),
+    `${place + 1} / ${others.length + 1}`,
+    step("forward", "Next version", place + 1),
   );
 }

@@ -2,26 +2,30 @@
 
 export function newTurn(question) {
   // `state` goes on to "done", "stopped" or "failed".
-  return { question, state: "running", text: "", steps: [], citations: [] };
+  return { question, asked: Date.now(), state: "running", text: "", steps: [], citations: [] };
 }
 
-export function isTurn(turn) {
+export const areTurns = (turns) => isListOf(turns, isTurn) && turns.length > 0;
+
+function isTurn(turn) {
   const isStep = (step) =>
     step?.type === "thought" ? areText(step.text) : areText(step?.name, step?.arguments);
   return (
     areText(turn?.question, turn?.text) &&
     isListOf(turn.steps, isStep) &&
+    isListOf(turn.others ?? [], areTurns) &&
     isListOf(turn.citations, (citation) => areText(citation?.url, citation?.title))
   );
 }
 
 export const areText = (...values) => values.every((value) => typeof value === "string");
 
-export const isListOf = (list, isItem) => Array.isArray(list) && list.every(isItem);
+const isListOf = (list, isItem) => Array.isArray(list) && list.every(isItem);
 
-/** Add a streamed chunk to a turn. */
-export function absorb(turn, chunk) {
-  if (chunk.toolhop) absorbEvent(turn, chunk.toolhop);
+/** Add a streamed chunk to the last turn. */
+export function absorb(turns, chunk) {
+  const turn = turns.at(-1);
+  if (chunk.toolhop) absorbEvent(turns, chunk.toolhop);
   if (chunk.usage) turn.tokens = chunk.usage.completion_tokens;
   const { delta = {}, finish_reason: finish } = chunk.choices[0] ?? {};
   if (delta.reasoning_content) {
@@ -37,24 +41,27 @@ export function absorb(turn, chunk) {
   if (finish) turn.finish = finish;
 }
 
-function absorbEvent(turn, { type, ...call }) {
+function absorbEvent(turns, { type, ...call }) {
+  const turn = turns.at(-1);
   if (type === "tool_started") turn.steps.push({ type: "call", ...call });
+  // A yes goes on with the turn that asked for it, whose calls are in sight already.
+  const isShown = ({ steps }) => steps.some((step) => step.type === "call" && step.id === call.id);
+  if (type === "tool_restored" && !turns.some(isShown))
+    turn.steps.push({ type: "call", restored: true, ...call });
   if (type === "confirmation_asked") turn.steps.push({ type: "question", ...call });
-  if (type === "tool_finished") {
-    const started = turn.steps.findLast((step) => step.id === call.id);
-    if (started) Object.assign(started, call);
-  }
+  const started = turn.steps.findLast((step) => step.id === call.id);
+  if (type === "tool_progress" && started) started.progress = call.text;
+  if (type === "tool_finished" && started) Object.assign(started, call);
 }
 
 /**
  * The messages that ask the last turn's question. Answers go back exactly as they came, since
- * toolhop finds their tool results by that text. A question that got no answer is left out.
+ * toolhop finds their tool results by that text. That holds for an empty one too.
  */
 export function messages(turns) {
   const exchange = ({ question, text }) => [
     { role: "user", content: question },
     { role: "assistant", content: text },
   ];
-  const answered = turns.slice(0, -1).filter((turn) => turn.text);
-  return [...answered.flatMap(exchange), { role: "user", content: turns.at(-1).question }];
+  return turns.flatMap(exchange).slice(0, -1);
 }

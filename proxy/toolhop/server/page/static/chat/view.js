@@ -3,16 +3,18 @@
 import { button, fill, h, icon } from "../dom.js";
 import { checkHealth } from "../health.js";
 import { checksum, key } from "../session.js";
-import { notify } from "../widgets.js";
-import { answer } from "./answering.js";
+import { answer, followCalls } from "./answering.js";
 import { Archive, newChat, title } from "./archive.js";
 import { makeComposer } from "./composer.js";
 import { makeSidebar } from "./sidebar.js";
 import { Transcript } from "./transcript.js";
 import { newTurn } from "./turn.js";
+import { addVersion, showVersion } from "./versions.js";
 
 const SAVE_EVERY_MS = 2000;
+const NEW = "new";
 
+/** Its address ends in a chat's id, in `new`, or in nothing for the chat that was last open. */
 export function chatView(me) {
   // The name is not enough: it can pass to another person, and a model server's key has none.
   const owner = `${me.key}:${checksum(key)}`;
@@ -21,7 +23,7 @@ export function chatView(me) {
   const running = new Map(); // Each chat that is being answered, with its AbortController.
   let open = newChat();
 
-  const actions = { ask, regenerate, stop, startNew, remove };
+  const actions = { ask, askAgain, chooseVersion, stop, setModel, startNew, rename, remove };
   const composer = makeComposer(owner, actions);
   const sidebar = makeSidebar(archive, actions);
   const transcript = new Transcript(actions, welcome());
@@ -33,32 +35,29 @@ export function chatView(me) {
   );
   const element = h(
     "div.chat",
+    { onclick: ({ target }) => target.closest(".talk, .sidebar a") && setDrawer(false) },
     h("div.drawer-bar", drawer),
     sidebar.element,
-    h(
-      "section.talk",
-      { onclick: () => setDrawer(false) },
-      heading,
-      transcript.element,
-      composer.element,
-    ),
+    h("section.talk", heading, transcript.element, composer.element),
   );
 
   async function show(id) {
-    if (id) {
+    if (id && id !== NEW) {
       composer.input.disabled = true; // Or a quick question would go to the wrong chat.
       await loaded;
       composer.input.disabled = false;
     }
-    display(archive.chats.find((chat) => chat.id === id) ?? open);
+    display(id ? (archive.chats.find((chat) => chat.id === id) ?? newChat()) : open);
+    setDrawer(false);
+    composer.focus();
   }
 
   function display(chat) {
     open = chat;
     transcript.show(chat);
+    composer.show(chat);
     showState();
-    setDrawer(false);
-    if (matchMedia("(hover: hover)").matches) composer.input.focus(); // No keyboard pops up there.
+    followLateCalls(chat);
   }
 
   function showState() {
@@ -66,16 +65,13 @@ export function chatView(me) {
     sidebar.show(open);
     heading.hidden = !open.turns.length;
     fill(heading, !heading.hidden && title(open));
-    const address = open.turns.length ? `#/chat/${open.id}` : "#/chat";
+    const address = `#/chat/${open.turns.length ? open.id : NEW}`;
     if (element.isConnected) history.replaceState(null, "", address);
   }
 
   function changedElsewhere(chat) {
-    if (chat === open) {
-      if (!chat.turns.length) open = newChat();
-      transcript.show(open);
-    }
-    showState();
+    if (chat === open) display(chat.turns.length ? chat : newChat());
+    else showState();
   }
 
   function setDrawer(isOpen) {
@@ -84,62 +80,85 @@ export function chatView(me) {
   }
 
   function startNew() {
-    display(newChat());
+    if (open.turns.length) history.pushState(null, "", `#/chat/${NEW}`);
+    show(NEW);
   }
 
   function stop() {
     running.get(open)?.abort();
-    composer.input.focus();
+  }
+
+  function setModel(name) {
+    open.model = name;
+    if (open.turns.length) archive.save(open);
+  }
+
+  function rename(chat, name) {
+    chat.name = name;
+    archive.save(chat);
+    showState();
   }
 
   function remove(chat) {
     running.get(chat)?.abort();
     running.delete(chat);
     archive.remove(chat);
-    if (chat === open) startNew();
+    if (chat === open) display(newChat());
     else showState();
   }
 
   function ask(question) {
-    if (!running.has(open)) run(open, question);
+    run(open, open.turns.length, question);
   }
 
-  function regenerate() {
-    if (running.has(open)) return;
-    const earlier = open.turns.pop();
-    run(open, earlier.question, earlier);
+  function askAgain(turn, question = turn.question) {
+    if (open.turns.includes(turn)) run(open, open.turns.indexOf(turn), question);
   }
 
-  async function run(chat, question, earlier) {
+  function chooseVersion(turn, place) {
+    if (running.has(open) || !open.turns.includes(turn)) return;
+    showVersion(open.turns, open.turns.indexOf(turn), place);
+    archive.save(open);
+    display(open);
+  }
+
+  async function run(chat, index, question) {
+    if (running.has(chat)) return;
     const turn = newTurn(question);
     const controller = new AbortController();
-    const refresh = () => chat === open && transcript.refresh();
-    // The answer that is being replaced stays stored until there is another.
-    const wouldLose = () => earlier?.text && !turn.text;
-    const saveSoFar = () => running.has(chat) && !wouldLose() && archive.save(chat);
-    chat.turns.push(turn);
+    addVersion(chat.turns, index, turn);
+    chat.updated = Date.now();
     running.set(chat, controller);
-    notify("regenerate");
-    saveSoFar();
+    archive.save(chat);
     display(chat);
+    composer.focus();
 
-    const saving = setInterval(saveSoFar, SAVE_EVERY_MS);
-    await answer(chat, composer.choices(), controller.signal, refresh);
+    const saving = setInterval(() => running.has(chat) && archive.save(chat), SAVE_EVERY_MS);
+    await answer(chat, composer.choices(chat), controller.signal, () => refresh(chat));
     clearInterval(saving);
-    if (!running.has(chat)) return; // It was deleted.
+    if (!running.delete(chat)) return; // It was deleted.
 
     if (turn.error) checkHealth();
-    if (wouldLose()) {
-      chat.turns.splice(-1, 1, earlier);
-      notify("regenerate", turn.error && `The earlier answer is kept. ${turn.error}`);
-    }
-    running.delete(chat);
     composer.setBusy(running.has(open));
-    refresh();
+    refresh(chat);
+    followLateCalls(chat);
     await archive.save(chat);
     showState();
   }
 
+  function followLateCalls(chat) {
+    const changed = () => {
+      if (archive.chats.includes(chat)) archive.save(chat);
+      refresh(chat);
+    };
+    for (const turn of chat.turns) followCalls(turn, changed);
+  }
+
+  function refresh(chat) {
+    if (chat === open) transcript.refresh();
+  }
+
+  composer.show(open);
   loaded.then(() => sidebar.show(open));
   return { element, show };
 }

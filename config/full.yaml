@@ -131,6 +131,10 @@ memory:                         # hidden rounds, restored on later turns; `memor
   days: 30
   max_mb: 512                   # past it, the oldest go
 
+files:                          # what tools make for users, behind links
+  days: 30
+  max_mb: 512                   # apart from `memory.max_mb`
+
 audit:                          # the record of who called which tool
   days: 90
   max_mb: 256

@@ -1,6 +1,6 @@
 """What a tool file may import. Everything else in this package is private."""
 
-from toolhop.api import Call, Context, Image, Source, ToolError, ToolResult, tool
+from toolhop.api import Call, Context, File, Image, Source, ToolError, ToolResult, tool
 from toolhop.caller import Caller
 from toolhop.fair_share import FairShare, QueueFull
 
@@ -9,6 +9,7 @@ __all__ = [
     "Caller",
     "Context",
     "FairShare",
+    "File",
     "Image",
     "QueueFull",
     "Source",

@@ -27,7 +27,7 @@ class ToolError(Exception):
 
 
 class Image(msgspec.Struct, frozen=True):
-    """A picture in a result. Models without vision get a placeholder.
+    """A picture for the user, and for the model if it has vision.
 
     A tool may give the picture as bytes too, and the two fields in either order.
     """
@@ -36,19 +36,37 @@ class Image(msgspec.Struct, frozen=True):
     base64: str
 
 
+class File(msgspec.Struct, frozen=True):
+    """A file for the user, who gets a link to it. The model is told only its name, type and size.
+
+    A tool may give the data as text, a `Path` or an open file too. The name and the media type are
+    each worked out from the other, if left out.
+    """
+
+    data: bytes
+    name: str = ""
+    media_type: str = ""
+
+
 class Source(msgspec.Struct, frozen=True):
-    """A page that a result draws on. An answer that names its URL gets a citation."""
+    """A page that a result draws on. The user gets it as a citation."""
 
     url: str
     title: str = ""
+    alias: str = ""
+    """Another address of the same page, such as one that redirects to it."""
+
+    def as_json(self) -> dict[str, str]:
+        return {"url": self.url, "title": self.title}
 
 
 class ToolResult(msgspec.Struct, frozen=True):
     """Return this from a tool whose result is more than text."""
 
-    text: str
+    text: str = ""
     images: tuple[Image, ...] = ()
     sources: tuple[Source, ...] = ()
+    files: tuple[File, ...] = ()
 
     # toolhop fills in the rest.
     json: str = ""

@@ -18,6 +18,7 @@ from toolhop.auth.narrowing import narrow_config, narrow_toolset
 from toolhop.auth.user_names import UserNames
 from toolhop.catalog.call import Call, Handler, Middleware, Outcome
 from toolhop.catalog.catalog import Catalog
+from toolhop.catalog.files import store_files
 from toolhop.catalog.hooks import Hooks
 from toolhop.catalog.runner import Runner
 from toolhop.catalog.tool import ToolSource
@@ -31,6 +32,7 @@ from toolhop.sources.python.http import SharedHttp
 from toolhop.sources.python.source import PythonSource, close_all, load_python_sources
 from toolhop.sources.remaining import FileTools, SavedConfig, read_file_tools, remaining_sources
 from toolhop.store import Store, store_of
+from toolhop.store.files import FileStore
 from toolhop.telemetry import otel, trace
 from toolhop.telemetry.activity import Activity
 from toolhop.telemetry.audit import Audit
@@ -84,7 +86,8 @@ class App:
 
         # These come first because they can fail, and nothing needs closing yet.
         keep = self._component
-        self.store = store = keep(partial(store_of, config), config.store, config.memory.max_mb)
+        sizes = config.memory.max_mb, config.files.max_mb
+        self.store = store = keep(partial(store_of, config), config.store, *sizes)
         if previous and only is not None:
             remote = previous.remote
         else:
@@ -102,6 +105,7 @@ class App:
         self.activity = keep(partial(Activity, store, config.audit), store, config.audit)
         usage = partial(UsageRecorder, store, config.audit, self.keyring.held_since)
         self.usage = keep(usage, store, config.audit)
+        self.file_store = FileStore(store, config)
         memory = keep(partial(SharedMemory, store, config.memory), store, config.memory)
         pool = partial(Pool, config.upstream, store, versions.queues, config.upstream_candidates)
         self.pool = keep(pool, store, config.upstream, config.upstream_candidates)
@@ -112,7 +116,7 @@ class App:
             config,
             http,
             [self._observe],
-            [current_rights],
+            [partial(store_files, self.file_store), current_rights],
             versions.call_middleware,
             user_name=user_names.of,
         )

@@ -17,6 +17,7 @@ from toolhop.history.history import History
 from toolhop.history.turn_store import SharedMemory, TurnStore
 from toolhop.json_data import Json
 from toolhop.loop.chat_tools import read_ahead
+from toolhop.loop.files import FileAccess
 from toolhop.loop.request import Request
 from toolhop.loop.round_tools import RoundTools
 from toolhop.loop.sign_in import redeem_code
@@ -51,7 +52,10 @@ class Engine:
         self._helpers = (memory.pager.tool,)
         self._new_chats: deque[tuple[Request, Caller]] = deque(maxlen=2 if config.warm_up else 0)
 
-    async def answer(self, request: Request, caller: Caller, sink: Sink) -> None:
+    async def answer(
+        self, request: Request, caller: Caller, sink: Sink, files: FileAccess | None = None
+    ) -> None:
+        """Without `files`, the answer has no links to any."""
         settings = self.model_config(request.model, caller)
         as_sent = request  # The warm-up applies the defaults anew, since a reload may change them.
         request, history = await self._read(request, settings, caller)
@@ -78,7 +82,7 @@ class Engine:
             self._new_chats.append((as_sent, caller))
         only = () if request.background else request.choice.only
         tools = self._tools(catalog, request, history, caller, only)
-        await run_turn(request, model, tools, memory, sink, self._config, connect)
+        await run_turn(request, model, tools, memory, sink, self._config, connect, files)
 
     def take_new_chats(self) -> list[tuple[Request, Caller]]:
         """Return the latest requests that began a chat, for the warm-up to learn from."""

@@ -111,12 +111,30 @@ class ConfirmationAsked(Struct, frozen=True):
 
 
 class Citation(Struct, frozen=True):
-    """The answer's characters `start:end` name a page that a tool used."""
+    """The answer's characters `start:end` name a page that a tool used.
+
+    If the answer does not name it, both are the end of the model's text.
+    """
 
     url: str
     title: str
     start: int
     end: int
+
+
+class FileLink(Struct, frozen=True):
+    """A file that a tool made for the user."""
+
+    name: str
+    media_type: str
+    size: int
+    url: str
+
+
+class Picture(Struct, frozen=True):
+    """A picture that a tool made for the user. It follows the text."""
+
+    data_url: str
 
 
 class Done(Struct, frozen=True):
@@ -132,6 +150,9 @@ class Done(Struct, frozen=True):
     usage_extras: Json = {}
     is_context_full: bool = False
     """The answer was cut by the end of the model's context, and not by a token limit."""
+    files: tuple[FileLink, ...] = ()
+    pictures: tuple[str, ...] = ()
+    """The tokens of the files that are also sent as a `Picture`."""
 
 
 class ClientCall(Struct, frozen=True):
@@ -156,6 +177,7 @@ Event = (
     | CallProgress
     | CallRestored
     | ConfirmationAsked
+    | Picture
     | ClientCall
     | Done
 )

@@ -254,3 +254,14 @@ async def test_sources_that_the_answer_names_are_cited(
         (page, "Tide tables"),
     ]
     assert [answer.text[c["start_index"] : c["end_index"]] for c in cited] == [result, page]
+
+
+async def test_a_page_behind_a_redirect_is_cited_once(start, upstream, web_config, site):
+    page = site.page(text=article(6))
+    proxy, short = await start(**web_config()), site.redirect(page)
+    for text in "High tide is at six.", f"See {short}":
+        upstream.script(calls("fetch_page", url=short), calls("fetch_page", url=page), says(text))
+        [note] = (await proxy.ask(text)).annotations
+        cited = note["url_citation"]
+        assert cited["url"] == page
+        assert text[cited["start_index"] : cited["end_index"]] == (short if short in text else "")

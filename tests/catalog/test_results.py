@@ -80,7 +80,8 @@ def told(proxy, upstream):
 
     async def told(*rounds):
         upstream.script(*rounds, says("Done."))
-        assert (await proxy.ask(f"Question {len(upstream.requests)}", stream=True)).text == "Done."
+        answer = await proxy.ask(f"Question {len(upstream.requests)}", stream=True)
+        assert answer.text.startswith("Done.")
         return tool_results(upstream.last)[-1]
 
     return told
@@ -108,7 +109,8 @@ async def test_code_copies_a_file_exactly(told, tmp_path, text):
     ],
 )
 async def test_code_gets_the_value_that_a_tool_returned(told, expression, value):
-    assert await told(calls("python", code=f"repr(give({expression!r}))")) == value
+    result = await told(calls("python", code=f"repr(give({expression!r}))"))
+    assert result.partition("\n[The user gets")[0] == value
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,8 @@ pytestmark = pytest.mark.clients
 
 TOOLS = str(Path(__file__).with_name("tools.py"))
 IN_BOTH = """tools-list tools-call-simple-text tools-call-image tools-call-error json-schema-2020-12
-server-sse-multiple-streams dns-rebinding-protection"""
+server-sse-multiple-streams dns-rebinding-protection tools-call-audio tools-call-embedded-resource
+tools-call-mixed-content tools-call-with-progress"""
 SCENARIOS = {
     OLD: f"{IN_BOTH} server-initialize server-session-lifecycle ping",
     NEW: f"""{IN_BOTH} server-stateless caching http-header-validation
@@ -19,8 +20,7 @@ SCENARIOS = {
 }
 NOT_OFFERED = [
     *("resources-*", "sep-2164-resource-not-found", "prompts-*", "completion-*"),
-    *("tools-call-audio", "tools-call-embedded-resource", "tools-call-mixed-content"),
-    *("tools-call-with-progress", "tools-call-with-logging", "logging-*"),
+    *("tools-call-with-logging", "logging-*"),
     *("tools-call-sampling", "tools-call-elicitation", "elicitation-*", "input-required-result-*"),
     *("tasks-*", "server-sse-polling"),
 ]

@@ -157,7 +157,7 @@ async def test_an_endless_reply_still_gives_a_result(call):
 
 async def test_data_that_is_not_text_is_described(call):
     result = await call("read_reply", text="%PDF", kind="application/pdf")
-    assert result == "HTTP 200 OK: 4 bytes of application/pdf, which is not text."
+    assert result.startswith("HTTP 200 OK: 4 bytes of application/pdf, which is not text.\n")
 
 
 @pytest.mark.parametrize("kind", ["image/png", "image/jpg"])
@@ -172,7 +172,7 @@ async def test_only_a_vision_model_gets_an_image(connect, desk, upstream, vision
 
 async def test_what_only_claims_to_be_an_image_is_described(call):
     result = await call("read_reply", text="Gone", kind="image/png")
-    assert result == "HTTP 200 OK: 4 bytes of image/png, which is not text."
+    assert result.startswith("HTTP 200 OK: 4 bytes of image/png, which is not text.\n")
 
 
 async def test_a_byte_order_mark_is_no_part_of_a_reply(call):

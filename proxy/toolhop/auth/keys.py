@@ -285,6 +285,7 @@ async def _set_holder(
     elif former:
         holder.since = time.time()
         await store.clear("memory", name)
+        await store.files.clear("memory", name)
         await store.clear("responses", name)
         await store.clear("accounts", name)
         await store.take("keys", USED + name.encode())

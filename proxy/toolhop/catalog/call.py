@@ -13,6 +13,7 @@ from toolhop.catalog.tool import NewLink, Tool, Uses
 from toolhop.catalog.toolset import Toolset
 from toolhop.events import CallEvent, CallProgress, CallStarted, EntryPoint, Status
 from toolhop.json_data import Json
+from toolhop.store.files import StoredFile
 
 if TYPE_CHECKING:
     from toolhop.catalog.hooks import Hook
@@ -30,6 +31,8 @@ class Outcome(Struct, frozen=True):
     status: Status
     result: ToolResult
     uses: Uses = ()
+    files: tuple[StoredFile, ...] = ()
+    """The result's files as stored, in order. In a chat, its images follow."""
 
     @property
     def ok(self) -> bool:

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
-from toolhop.api import Source, ToolError, ToolResult
+from toolhop.api import File, Source, ToolError, ToolResult
 from toolhop.caller import Caller
 from toolhop.catalog.call import Call
+from toolhop.catalog.files import MAX_FILES_BYTES, describe_file, images_as_files
 from toolhop.catalog.helpers import HELPER_SOURCE
 from toolhop.catalog.placeholders import filled
 from toolhop.catalog.progress import ProgressThrottle
@@ -29,7 +30,8 @@ class CallContext:
         self.name = call.name
         self.seconds = seconds or runner.seconds_for(call)
         self.uses: set[tuple[str, str]] = set()
-        self.sources: list[Source] = []
+        self._sources: list[Source] = []
+        self._files: dict[File, None] = {}
         self.reports = ProgressThrottle(self._show_progress)
         self._runner = runner
         self._call = call
@@ -69,6 +71,13 @@ class CallContext:
     def progress(self, text: str) -> None:
         self.reports.report(text)
 
+    def with_inner_parts(self, result: ToolResult) -> ToolResult:
+        """Add the sources and files of the calls that the tool made."""
+        if not (self._sources or self._files):
+            return result
+        sources, files = (*result.sources, *self._sources), (*result.files, *self._files)
+        return replace(result, sources=sources, files=files)
+
     def _show_progress(self, text: str) -> None:
         if (started := self._call.root.started) and (line := one_line(text)):
             if self._runner.hooks.has("after_call"):  # The text may hold what that would hide.
@@ -95,7 +104,14 @@ class CallContext:
         inner = Call(scope, name, dict(arguments), supervisor=parent.supervisor, parent=parent)
         outcome = await self._runner.run(inner)
         self.uses.update(outcome.uses)
-        self.sources += outcome.result.sources
         if not outcome.ok:
             raise ToolError(outcome.result.text.removeprefix("Error: "))
-        return outcome.result
+        result = outcome.result
+        self._sources += result.sources
+        if not (files := [*result.files, *images_as_files(result, name)]):
+            return result
+        if sum(len(file.data) for file in self._files) > MAX_FILES_BYTES:
+            raise ToolError(f"{name} ran, but there is no room for more files in this result.")
+        self._files |= dict.fromkeys(files)
+        notes = (f"[The file {describe_file(file)} is passed on.]" for file in files)
+        return replace(result, text=result.text or "\n".join(notes))

@@ -4,11 +4,12 @@ import base64
 import re
 from contextlib import suppress
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from toolhop.api import Image, Source, ToolError, ToolResult
 from toolhop.catalog.call import Call, Handler, Outcome
 from toolhop.catalog.escapes import unescape_json
+from toolhop.catalog.files import cleaned_files
 from toolhop.catalog.tool import (
     InvalidCall,
     NotStarted,
@@ -80,9 +81,9 @@ async def cleaned(call: Call, outcome: Outcome, was_given_mask: bool) -> Outcome
 
 def characters_in(result: ToolResult) -> int:
     images = sum(len(image.base64) for image in result.images)
-    sources = sum(len(source.url) + len(source.title) for source in result.sources)
+    sources = sum(len(text) for source in result.sources for text in astuple(source))
     json = 0 if result.json is result.text else len(result.json)
-    return len(result.text) + json + images + sources
+    return len(result.text) + json + images + sources + sum(len(f.data) for f in result.files)
 
 
 def _cleaned(outcome: Outcome, was_given_mask: bool) -> Outcome:
@@ -93,18 +94,20 @@ def _cleaned(outcome: Outcome, was_given_mask: bool) -> Outcome:
     text = mask(result.text)
     json = text if result.json == result.text else mask(result.json)
     images = tuple(map(_masked_image, result.images))
-    sources = tuple(Source(mask(source.url), mask(source.title)) for source in result.sources)
+    sources = tuple(Source(*map(mask, astuple(source))) for source in result.sources)
     masked = (text, json, sources) != (result.text, result.json, result.sources)
     if was_given_mask or not outcome.ok:  # Such text has been masked before.
         masked = masked or MASK in text
     if (excess := len(text) - MAX_RESULT_CHARACTERS) > 0:
         text = f"{text[:MAX_RESULT_CHARACTERS]}\n[{excess} more characters were dropped.]"
+    files, dropped = cleaned_files(result.files)
     result = replace(
         result,
-        text=repair_text(text),
+        text=repair_text(f"{text}\n{dropped}".lstrip("\n") if dropped else text),
+        files=files,
         json=json if len(json) <= MAX_RESULT_CHARACTERS else "",
         images=images,
-        sources=tuple(Source(repair_text(s.url), repair_text(s.title)) for s in sources),
+        sources=tuple(Source(*map(repair_text, astuple(source))) for source in sources),
         masked=masked,
     )
     return replace(outcome, result=result)

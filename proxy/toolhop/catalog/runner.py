@@ -198,10 +198,7 @@ class Runner:
                 raise timed_out(tool.name, seconds)
             if task.cancelled():
                 raise OutcomeUnknown("The call was cancelled.")
-            result = task.result()
-            if context.sources:
-                result = replace(result, sources=(*result.sources, *context.sources))
-            outcome = Outcome("ok", result)
+            outcome = Outcome("ok", context.with_inner_parts(task.result()))
         except Exception as error:
             outcome = _with_effects(call, explained(call, error))
         return replace(outcome, uses=(*uses, *sorted(context.uses)))

@@ -19,7 +19,7 @@ def clear(
     file: ConfigFile = None,
     key: Annotated[str | None, key_option("Only what this key's callers left.")] = None,
 ) -> None:
-    """Forget stored tool results and responses."""
+    """Forget stored tool results, files and responses."""
     with configured(file) as config:
         memories, responses = asyncio.run(_clear(config, key))
     whose = "" if key is None else f' of the key "{key}"'
@@ -31,4 +31,5 @@ async def _clear(config: "Config", key: str | None) -> tuple[int, int]:
     from toolhop.cli.components import open_configured_store
 
     async with open_configured_store(config) as store:
+        await store.files.clear("memory", key)
         return await store.clear("memory", key), await store.clear("responses", key)

@@ -3,8 +3,10 @@
 import asyncio
 import json
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import redirect_stdout
+from pathlib import Path
 from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated
 
@@ -14,6 +16,7 @@ from toolhop.cli.options import ConfigFile, ToolItems, configured
 from toolhop.cli.output import counted, printable, remarks
 
 if TYPE_CHECKING:
+    from toolhop.api import ToolResult
     from toolhop.catalog.call import Outcome
     from toolhop.catalog.catalog import Catalog
     from toolhop.catalog.tool import Tool
@@ -45,17 +48,40 @@ def call(
     ] = "{}",
     file: ConfigFile = None,
     tools: ToolItems = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER", help="Where to save its files. Default: a temporary folder."
+        ),
+    ] = None,
 ) -> None:
     """Run one tool and print what a model would get."""
     with configured(file, tools=tools) as config, redirect_stdout(sys.stderr):
         outcome = asyncio.run(_call(config, name, arguments))
     result = outcome.result
     print(printable(result.text) if sys.stdout.isatty() else result.text)
-    for image in result.images:
-        _remark(f"image: {image.media_type}, {len(image.base64) * 3 // 4:,} bytes")
+    if result.files or result.images:
+        _save(result, name, out or Path(tempfile.mkdtemp(prefix="toolhop-")))
     for source in result.sources:
         _remark(f"source: {source.url}")
     raise typer.Exit(0 if outcome.ok else 1)
+
+
+def _save(result: "ToolResult", tool: str, folder: Path) -> None:
+    from toolhop.catalog.files import images_as_files
+
+    for kind, files in ("image", images_as_files(result, tool)), ("file", result.files):
+        for file in files:
+            path, number = folder / file.name, 1
+            try:
+                folder.mkdir(parents=True, exist_ok=True)
+                while path.exists():
+                    path = folder / f"{(number := number + 1)}-{file.name}"
+                path.write_bytes(file.data)
+            except OSError as error:
+                _remark(f"The tool ran, but {path} cannot be written: {error.strerror}.")
+                raise typer.Exit(1) from None
+            _remark(f"{kind}: {file.media_type}, {len(file.data):,} bytes, saved as {path}")
 
 
 async def _listing(config: "Config", as_json: bool) -> str:

@@ -339,6 +339,13 @@ class MemoryConfig(Section):
         return {"enabled": value} if isinstance(value, bool | str) else value
 
 
+class FilesConfig(Section):
+    days: Amount = 30
+    """How long the link to a tool's file works. Under `memory: false`, it is an hour at most."""
+    max_mb: Amount = 512
+    """The files' size in the store. Past it, the oldest of whoever holds most go."""
+
+
 class AuditConfig(Section):
     days: Amount = 90
     """How long the record of tool calls, and the totals of usage, are kept."""
@@ -414,6 +421,8 @@ class Config(Section):
     """The least important lines to log."""
     memory: MemoryConfig = Field(default_factory=MemoryConfig)
     """What is kept of hidden rounds."""
+    files: FilesConfig = Field(default_factory=FilesConfig)
+    """What is kept of the files that tools make for users."""
     audit: AuditConfig = Field(default_factory=AuditConfig)
     """What is kept of who called which tool."""
     limits: Limits = Field(default_factory=Limits)

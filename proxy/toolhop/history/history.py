@@ -13,6 +13,7 @@ from toolhop.history.messages import (
     Message,
     Outgoing,
     cleaned,
+    cleaned_question,
     merge_system,
     with_text,
 )
@@ -239,7 +240,7 @@ class History:
             exchange = self._begin()
             exchange.message = exchange.request = message
             exchange.question = digests.of_question(message)
-            self._show(message, message.raw, exchange)
+            self._show(message, cleaned_question(message), exchange)
         else:
             # Results such as "ok" are told apart by the ids of the calls, in the answer before.
             if last and not (last.answer or last.message):

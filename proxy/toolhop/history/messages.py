@@ -9,6 +9,7 @@ from msgspec import UNSET, Raw, Struct, UnsetType
 from toolhop.api import ToolError
 from toolhop.catalog.arguments import read_arguments
 from toolhop.errors import BadRequest
+from toolhop.history.links import LINK_MARK, without_links
 from toolhop.json_data import Json, count_values, decode_object
 from toolhop.upstream.banner import without_banner
 
@@ -44,6 +45,7 @@ class Message(Struct, gc=False):
     tool_calls: list[PastCall] | None = None
     reasoning_content: str | UnsetType | None = UNSET
     reasoning: Any = None
+    annotations: Any = UNSET
     raw: Raw = msgspec.field(default=Raw(), name="\N{ZERO WIDTH SPACE}")
     """Set after decoding. Its odd name keeps a client's own `raw` field out of it."""
 
@@ -98,14 +100,19 @@ def with_text(message: Outgoing, text: str) -> Outgoing:
 
 
 def cleaned(answer: Message) -> Outgoing:
-    """Remove toolhop's activity lines from an answer, and mend what a model server would refuse."""
+    """Remove what toolhop added to an answer, and mend what a model server would refuse."""
     has_reasoning = answer.reasoning_content is not UNSET or answer.reasoning
-    if not (has_reasoning or answer.tool_calls or ACTIVITY_PREFIX in answer.text):
+    text = answer.text
+    has_additions = ACTIVITY_PREFIX in text or LINK_MARK in text or answer.annotations
+    if not (has_reasoning or answer.tool_calls or has_additions):
         return answer.raw
-    fields = answer.fields()
+    fields = _without_links(answer)
+    if LINK_MARK in text or LINK_MARK in str(answer.annotations):
+        fields.pop("images", None)
+        fields.pop("annotations", None)
     for name in "reasoning_content", "reasoning", "content":
-        if isinstance(text := fields.get(name), str):
-            fields[name] = _without_activity(text if name == "content" else without_banner(text))
+        if isinstance(said := fields.get(name), str):
+            fields[name] = _without_activity(said if name == "content" else without_banner(said))
     if isinstance(answer.content, list):
         for part in fields["content"]:
             if isinstance(part.get("text"), str):
@@ -115,6 +122,23 @@ def cleaned(answer: Message) -> Outgoing:
     for call, entry in zip(answer.tool_calls or (), fields.get("tool_calls") or (), strict=True):
         if "function" in entry:
             entry["function"]["arguments"] = as_json(call.function.arguments) or "{}"
+    return fields
+
+
+def cleaned_question(question: Message) -> Outgoing:
+    """A user may paste a link to a file, and a UI quotes whole answers to ask for a title."""
+    return _without_links(question) if LINK_MARK in question.text else question.raw
+
+
+def _without_links(message: Message) -> Json:
+    fields = message.fields()
+    is_list = isinstance(message.content, list)
+    for holder, name in (
+        [(part, "text") for part in fields["content"]] if is_list else [(fields, "content")]
+    ):
+        if isinstance(text := holder.get(name), str) and LINK_MARK in text:
+            is_short_answer = message.role == "assistant" and len(text) <= LONGEST_SEARCHED
+            holder[name] = without_links(text, is_answer=is_short_answer)
     return fields
 
 

@@ -8,10 +8,20 @@ from toolhop.errors import ContextOverflow, UpstreamError
 from toolhop.history.attachments import check_taken, with_placeholders
 from toolhop.history.budget import Budget
 from toolhop.history.messages import Outgoing
-from toolhop.history.records import Addition, CallRecord, Permits, Round, size_of
+from toolhop.history.records import (
+    Addition,
+    CallRecord,
+    Permits,
+    Round,
+    TurnRecord,
+    TurnState,
+    calls_in,
+    size_of,
+)
 from toolhop.history.results import Results
 from toolhop.history.turn_store import TurnStore
 from toolhop.replies import Reply
+from toolhop.store.files import StoredFile
 from toolhop.surrogates import repair_text
 from toolhop.telemetry.masking import MASK, mask_start
 from toolhop.upstream.model import ModelCapabilities
@@ -51,6 +61,30 @@ class Prompt:
         """This turn's, to which the loop adds."""
         return self._memory.record.rounds
 
+    def permitted(self) -> TurnRecord:
+        """A resumed turn may hold results that its caller has since lost the right to see."""
+        own = self._memory.record
+        return own.permitted(self._permits) if own.rounds or own.added else own
+
+    def rounds_for_question(self) -> list[Round]:
+        """This turn's rounds, and those before the client's own calls for the same question."""
+        asked = self.history.latest_question()
+        earlier = [
+            turn.record
+            for turn in self.history.recalled
+            if turn.is_visible and asked and turn.exchange.start >= asked.start
+        ]
+        return [round for record in (*earlier, self.permitted()) for round in record.rounds]
+
+    def new_files(self) -> list[StoredFile]:
+        """The files for this question, and of a turn that broke off, that no message links to."""
+        rounds = self.rounds_for_question()
+        for turn in self.history.recalled[-1:]:
+            if turn.record.state is not TurnState.FINISHED:
+                rounds = turn.record.rounds + rounds
+        files = dict.fromkeys(file for call in calls_in(rounds) for file in call.files)
+        return [f for f in files if not any(f.token in m.text for m in self.history.messages)]
+
     def all_rounds(self) -> list[Round]:
         return [*self.history.rounds(), *self.rounds]
 
@@ -82,14 +116,13 @@ class Prompt:
     def messages(self) -> list[Outgoing]:
         sizes = [recalled.size for recalled in self.history.recalled]
         forgotten = self._budget.forgotten(sizes, size_of(self.rounds)) if sizes else 0
-        # A resumed turn may hold results that its caller has since lost the right to see.
-        own = self._memory.record
-        own = own.permitted(self._permits) if own.rounds or own.added else own
+        own = self.permitted()
         messages = self.history.prompt(own, self.results.model, forgotten, self._as_taken)
         return [*map(self._as_taken, messages)] if self._has_attachments else messages
 
     async def fit(self, calls: Sequence[CallRecord], used: int) -> None:
         """Cut new results to their shares of what is left after `used` bytes of this turn."""
+        used += sum(len(call.file_notes) for call in calls)
         limits = self._budget.result_limits([self.results.size(call) for call in calls], used)
         for call, limit in zip(calls, limits, strict=True):
             await self.results.cut(call, limit)

@@ -13,6 +13,7 @@ from toolhop.api import Image, Source
 from toolhop.catalog.tool import Uses
 from toolhop.json_data import Json
 from toolhop.replies import Reply
+from toolhop.store.files import StoredFile
 from toolhop.upstream.model import ModelCapabilities
 
 FRAME_BYTES = 60  # What a chat template puts around a message.
@@ -107,11 +108,15 @@ class CallRecord(Struct, omit_defaults=True):
     """The arguments in the question to the user, if a hook had changed the model's."""
     is_stand_in: bool = False
     """Its tool only leads to a sign-in, after which the real tools take its place."""
+    files: tuple[StoredFile, ...] = ()
+    file_notes: str = ""
+    """What the model is told of the files. Unlike the result, it is never cut."""
 
     @property
     def text(self) -> str:
         """What the model is told."""
-        return SENTENCES.get(self.state, self.result)
+        text = SENTENCES.get(self.state, self.result)
+        return "\n".join(filter(None, (text, self.file_notes))) if self.file_notes else text
 
     def without_result(self, state: CallState) -> "CallRecord":
         """A copy that shows `state` in place of its result. A call that never ran is unchanged."""
@@ -119,7 +124,7 @@ class CallRecord(Struct, omit_defaults=True):
             state = CallState.INTERRUPTED
         elif self.state is not CallState.FINISHED:
             return self
-        return replace(self, state=state, result="", images=(), sources=())
+        return replace(self, state=state, result="", images=(), sources=(), files=(), file_notes="")
 
     def entry(self) -> Json:
         function = {"name": self.name, "arguments": self.arguments}

@@ -6,8 +6,10 @@ from functools import lru_cache
 
 from toolhop.api import ToolResult
 from toolhop.caller import Caller
+from toolhop.catalog.files import notes_for_model
 from toolhop.history.paging import Pager
 from toolhop.history.records import CallRecord, Round, calls_in, size_of
+from toolhop.store.files import StoredFile
 from toolhop.upstream.model import ModelCapabilities
 
 CUT_MARK_BYTES = 100
@@ -34,6 +36,10 @@ class Results:
         """Take a result. Until it is `cut`, the call holds its start, in case the turn breaks."""
         self._full[call.id] = result
         call.result, call.masked = self.without_control_tokens(start_of(result)), result.masked
+
+    def add_files(self, call: CallRecord, files: Sequence[StoredFile]) -> None:
+        call.files = tuple(file for file in files if file.token)
+        call.file_notes = self.without_control_tokens("\n".join(notes_for_model(files)))
 
     def size(self, call: CallRecord) -> int:
         return len(self._full[call.id].text.encode())

@@ -143,6 +143,8 @@ class CallRunner(Supervisor):
                 record.uses = ((call.source, call.name),)
             else:
                 self._prompt.results.add(record, outcome.result)
+            if outcome.files:
+                self._prompt.results.add_files(record, outcome.files)
 
     def was_shown_mask(self) -> bool:
         masked = [record.masked for record in calls_in(self._prompt.all_rounds())]

@@ -60,6 +60,8 @@ class Request(Struct, kw_only=True):
     """A UI wants a title or the like, and not an answer for its user."""
     retry: RetryHeaders = RetryHeaders()
     wants_events: bool = False
+    takes_pictures: bool = False
+    """Its dialect has a field for pictures in a reply."""
 
     def __post_init__(self) -> None:
         check_name(self.model, "model")

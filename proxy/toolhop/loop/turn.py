@@ -12,6 +12,7 @@ from toolhop.loop.calls import CallRunner
 from toolhop.loop.chat_tools import read_ahead
 from toolhop.loop.confirmation import CANNOT_ASK
 from toolhop.loop.ending import Ending
+from toolhop.loop.files import FileAccess
 from toolhop.loop.output import OutputStream
 from toolhop.loop.request import Request
 from toolhop.loop.round_tools import RoundTools
@@ -31,13 +32,14 @@ async def run_turn(
     sink: Sink,
     config: Config,
     background_model: Callable[[], ModelClient],
+    files: FileAccess | None,
 ) -> None:
     """Answer one request, sending everything that happens to `sink`."""
     output = OutputStream(sink, config, request.wants_events)
     prompt = Prompt(memory, tools.size, request.max_tokens, tools.allowed.permits)
     rounds = RoundRunner(request, model, tools, prompt, output, config.preamble)
     calls = CallRunner(request, tools, prompt, memory, output)
-    end = Ending(request, prompt, memory, rounds, output)
+    end = Ending(request, prompt, memory, rounds, output, files)
     try:
         if not request.background:
             await memory.open(tools.allowed)

@@ -37,6 +37,7 @@ LARGEST_NORMALISED_BYTES = 8 << 20
 async def chat_completions(context: RequestContext) -> web.StreamResponse:
     request = await context.read(chat.read_request)
     check_hosted(context, request, chat.take_hosted(request), needed=True)
+    request.takes_pictures = True
     return await answer(context, request, chat.ChatRenderer(request, _wants_events(context)))
 
 
@@ -70,7 +71,7 @@ def _retry_headers(headers: Mapping[str, str], request: Request, caller: Caller)
         request = msgspec.structs.replace(request, messages=digests)
     # Decoded first, so that the order of fields and the spacing do not count.
     content = decode(msgspec.json.decode, msgspec.json.encode([request, caller.chat]))
-    del content[0]["size"]
+    del content[0]["size"], content[0]["takes_pictures"]
     body = digest(msgspec.json.encode(content, order="sorted"))
     return RetryHeaders(count, digest(key.encode(errors="surrogateescape")), body)
 
@@ -90,7 +91,7 @@ async def _run(context: RequestContext, request: Request, send: Sink) -> None:
     seconds = context.app.config.limits.answer_seconds
     try:
         async with asyncio.timeout(seconds - context.upload.seconds) as context.deadline:
-            await context.app.engine.answer(request, caller, trace_and_send)
+            await context.app.engine.answer(request, caller, trace_and_send, context)
     except BaseException as error:
         characters = sum(len(message.text) for message in request.messages)
         tracer.broke_off(characters, abandoned=not isinstance(error, ApiError))

@@ -12,7 +12,9 @@ from toolhop.app import App, AppVersions
 from toolhop.caller import Caller
 from toolhop.offload import offload
 from toolhop.server.body_size import CONVERSATION, BodyLimits
+from toolhop.server.public_url import address_of
 from toolhop.server.upload import Upload
+from toolhop.store.files import FileStore
 from toolhop.telemetry.trace import Trace
 
 T = TypeVar("T")
@@ -38,6 +40,14 @@ class RequestContext:
         self.is_shutting_down = True
         if self.deadline and not self.deadline.expired():
             self.deadline.reschedule(0)
+
+    @property
+    def file_store(self) -> FileStore:
+        return self.app.file_store
+
+    def base_url(self) -> str:
+        """The address with which toolhop's links begin."""
+        return (self.app.config.public_url or address_of(self.http)).rstrip("/")
 
     def body(self, takes: BodyLimits = CONVERSATION) -> Awaitable[bytes]:
         return self.upload.read(self.caller, self.app.config.limits, takes)

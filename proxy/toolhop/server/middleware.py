@@ -35,6 +35,8 @@ class Route:
     """It needs no key."""
     error_body: Callable[[ApiError], bytes] = chat.error_body
     exempt_from_overload: bool = False
+    is_link: bool = False
+    """Its path is a secret. So that is not logged, and it works under any host name."""
 
 
 class RequestMiddleware:
@@ -103,7 +105,8 @@ class RequestMiddleware:
             }
         try:
             if route.public:
-                access.check_site(headers)
+                if not route.is_link:
+                    access.check_site(headers)
                 return await route.handler(context)
             context.caller = caller = await access.identify(headers)
             context.trace.key, context.trace.user = caller.key, caller.user
@@ -162,8 +165,9 @@ def _record(route: Route, context: RequestContext) -> None:
         context.app.activity.record(record, context.caller)
     quiet = record.status < 400 and (route.public or http.method in _READING)
     milliseconds = round(record.seconds * 1000, 1)
+    path = route.path if route.is_link else http.path
     (log.debug if quiet else log.info)(
-        "request_finished", path=http.path, status=record.status, duration_ms=milliseconds
+        "request_finished", path=path, status=record.status, duration_ms=milliseconds
     )
 
 

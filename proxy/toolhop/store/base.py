@@ -44,6 +44,10 @@ class Condition(NamedTuple):
 
 
 class Store(Protocol):
+    @property
+    def files(self) -> "Store":
+        """A second store beside this one for tools' files, so that they evict nothing else."""
+
     async def get(self, space: Space, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         """Look up any number of keys at once. Missing and expired ones are left out."""
 

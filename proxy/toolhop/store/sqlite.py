@@ -44,10 +44,17 @@ _decode_counters = msgspec.json.Decoder(QuotaCounters).decode
 class SqliteStore:
     """Implements `Store`, and erases expired entries in a background task."""
 
-    def __init__(self, path: Path, max_bytes: int) -> None:
-        self._max_bytes = max_bytes
+    def __init__(self, path: Path, max_bytes: int, file_bytes: int = 0) -> None:
+        self._max_bytes, self._file_bytes = max_bytes, file_bytes
+        self._files_path = Path(f"{path.absolute()}.files")
+        self._files: SqliteStore | None = None
         self._database = Database(path.absolute())
         self._sweeper: asyncio.Task[None] | None = None
+
+    @property
+    def files(self) -> "SqliteStore":
+        self._files = self._files or SqliteStore(self._files_path, self._file_bytes)
+        return self._files
 
     async def get(self, space: Space, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         return await self._db.run(lambda db: _find(db, space, keys))
@@ -161,6 +168,8 @@ class SqliteStore:
         if self._sweeper:
             self._sweeper.cancel()
             await asyncio.wait([self._sweeper])
+        if self._files:
+            await self._files.close()
         await self._database.close()
 
     @property
@@ -224,6 +233,8 @@ class SqliteStore:
                 await self._database.write(_delete_expired_counters, large=True)
                 await self._database.write(sqlite_shares.delete_empty, large=True)
                 await self._database.erase_wal()
+                if not self._files and self._files_path.exists():
+                    await self.files.get("memory", [])  # Its first use starts its own sweeper.
             await asyncio.sleep(SWEEP_SECONDS)
 
 

@@ -23,6 +23,7 @@ from toolhop.store.valkey_server import address, connection_pool, explain
 T = TypeVar("T")
 
 SCRIPT = files(__package__).joinpath("valkey.lua").read_text("utf-8")
+FILES_SCRIPT = SCRIPT.replace("'toolhop:", "'toolhop:files:")
 BATCH = 500  # A Lua call takes a few thousand arguments at most.
 CONNECTIONS = 16
 TIMEOUT_SECONDS = 2.0
@@ -37,15 +38,22 @@ class ValkeyStore:
     Otherwise a server that hangs would make every request wait out the timeout.
     """
 
-    def __init__(self, url: str, max_bytes: int) -> None:
+    def __init__(self, url: str, max_bytes: int, file_bytes: int = 0, script: str = SCRIPT) -> None:
+        self._url, self._file_bytes = url, file_bytes
+        self._files: ValkeyStore | None = None
         self._pool = connection_pool(url)
-        self._script = Valkey(connection_pool=self._pool).register_script(SCRIPT)
+        self._script = Valkey(connection_pool=self._pool).register_script(script)
         self._max_bytes = max_bytes
         self._connections = asyncio.Semaphore(CONNECTIONS)
         self._closed = False
         self._outage: str | None = None
         """The error that calls get while the server is down."""
         self._prober: asyncio.Task[None] | None = None
+
+    @property
+    def files(self) -> "ValkeyStore":
+        self._files = self._files or ValkeyStore(self._url, self._file_bytes, script=FILES_SCRIPT)
+        return self._files
 
     async def get(self, space: Space, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         found: dict[bytes, bytes] = {}
@@ -127,6 +135,8 @@ class ValkeyStore:
         if self._prober:
             self._prober.cancel()
             await asyncio.wait([self._prober])
+        if self._files:
+            await self._files.close()
         await self._disconnect(in_use=True)
 
     async def _write(

@@ -91,8 +91,8 @@ async def fetch_page(
         text = document.find(find, settings.page_characters, page)
     else:
         text = document.page(page, settings.page_characters)
-    urls = dict.fromkeys((document.url, url))  # The answer may name either end of a redirect.
-    return toolhop.ToolResult(text, sources=tuple(toolhop.Source(u, document.title) for u in urls))
+    source = toolhop.Source(document.url, document.title, alias=url if url != document.url else "")
+    return toolhop.ToolResult(text, sources=(source,))
 
 
 async def _hits(ctx: toolhop.Context, settings: Settings, query: str) -> list[search.Hit]:

@@ -13,7 +13,7 @@ from toolhop.errors import SetupError, UpstreamError
 from toolhop.json_data import Json
 from toolhop.upstream.sse import EventDecoder
 
-Kind = Literal["analysis", "tool call", "progress", "tool response", "final", "notice"]
+Kind = Literal["analysis", "tool call", "progress", "tool response", "final", "sources", "notice"]
 Fragment = tuple[Kind, str]
 """Some text of a streamed reply, and the section that it is shown under."""
 
@@ -120,5 +120,8 @@ def _fragments(chunk: Json) -> Iterator[Fragment]:
             yield "analysis", text
         if text := choice["delta"].get("content"):
             yield "final", text
+        for note in choice["delta"].get("annotations") or ():
+            if page := note.get("url_citation"):
+                yield "sources", f"{page.get('title', '')} <{page['url']}>\n"
         if choice.get("finish_reason") == "length":
             yield "notice", "The answer was cut off at the token limit."

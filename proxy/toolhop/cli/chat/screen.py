@@ -14,8 +14,9 @@ COLOURS = {
     "progress": "cyan",
     "tool response": "magenta",
     "final": "green",
+    "sources": "cyan",
 }
-STREAMED = ("analysis", "progress", "final")
+STREAMED = ("analysis", "progress", "final", "sources")
 
 
 def show_notice(text: str) -> None:

@@ -17,6 +17,7 @@ from toolhop.events import (
     ConfirmationAsked,
     Done,
     Event,
+    Picture,
     Progress,
     Reasoning,
     RoundFinished,
@@ -79,6 +80,8 @@ class ChatRenderer:
                 self._calls += 1
             elif type(event) is Progress:
                 frames.append(self._delta({}, event.extras))
+            elif type(event) is Picture:
+                frames.append(self._delta({"images": [_image(event)]}))
             elif self._shows_events:
                 if step := _hidden_step(event):
                     frames.append(self._delta({}, Extras(top={"toolhop": step})))
@@ -123,6 +126,8 @@ class ChatRenderer:
         assert isinstance(done, Done)
         content = "".join(texts) or (None if calls else "")
         message = {**extras.delta, "role": "assistant", "content": content, **_annotations(done)}
+        if done.pictures:
+            message["images"] = [_image(event) for event in events if type(event) is Picture]
         if thoughts:
             message["reasoning_content"] = "".join(thoughts)
         if calls and self._is_old:
@@ -134,7 +139,7 @@ class ChatRenderer:
         choice["message"] = {"refusal": None, **message}
         reply = {**self._head, "object": "chat.completion", "choices": [choice]}
         if self._shows_events:
-            reply["toolhop"] = hidden
+            reply["toolhop"] = hidden + _file_steps(done)
         return _encode({**reply, "usage": _usage(done), **extras.top})
 
     def _name(self, event: AnswerStarted) -> None:
@@ -168,7 +173,11 @@ class ChatRenderer:
 
     def _ending(self, done: Done) -> bytes:
         extras, finish = done.extras or _NO_EXTRAS, self._finish_reason(done)
-        frames = [self._delta(_annotations(done))] if done.citations else []
+        frames = []
+        if done.citations or done.files:
+            steps = _file_steps(done) if self._shows_events else ()
+            frames = [self._delta({}, Extras(top={"toolhop": step})) for step in steps]
+            frames += [self._delta(_annotations(done))] if done.citations else []
         if self._wants_usage:  # `timings` goes on the last chunk, whichever that is.
             frames.append(self._delta({}, Extras({}, extras.choice, extras.delta), finish))
             frames.append(self._chunk([], {"usage": _usage(done), **extras.top}))
@@ -188,7 +197,8 @@ def _hidden_step(event: Event) -> Json | None:
             return {"type": "tool_progress", "id": call.id, "name": call.name, "text": text}
         case CallFinished(call, status, result, seconds):
             ending: Json = {"result": start_of(result), "outcome": status, "seconds": seconds}
-            ending |= {"sources": result.sources} if result.sources else {}
+            if result.sources:
+                ending["sources"] = [source.as_json() for source in result.sources]
             return {"type": "tool_finished", "id": call.id, "name": call.name, **ending}
         case CallRestored():
             return {"type": "tool_restored", **msgspec.structs.asdict(event)}
@@ -200,6 +210,14 @@ def _hidden_step(event: Event) -> Json | None:
 def _call(call: ClientCall) -> Json:
     function = {"name": call.name, "arguments": call.arguments}
     return {**(call.extras or {}), "id": call.id, "type": "function", "function": function}
+
+
+def _file_steps(done: Done) -> list[Json]:
+    return [{"type": "file", **msgspec.structs.asdict(link)} for link in done.files]
+
+
+def _image(picture: Picture) -> Json:
+    return {"type": "image_url", "image_url": {"url": picture.data_url}}
 
 
 def _annotations(done: Done) -> Json:

@@ -76,7 +76,7 @@ class TextItem:
         }
 
     def cite(self, citations: list[Citation], offset: int) -> int:
-        """Annotate this item with the citations that start in its text.
+        """Annotate this item with the citations that start in its text, or are empty and follow it.
 
         Citations count characters in the whole answer. `offset` is where this item starts in it,
         and the offset at which it ends is returned.
@@ -86,7 +86,7 @@ class TextItem:
             {"type": "url_citation", "url": c.url, "title": c.title}
             | {"start_index": c.start - offset, "end_index": c.end - offset}
             for c in citations
-            if offset <= c.start < end
+            if offset <= (c.start if c.start < c.end else max(c.end - 1, 0)) < max(end, 1)
         ]
         return end
 

@@ -1,14 +1,18 @@
 """`POST /tools/NAME`: one call, with its arguments as the body."""
 
+import base64
+from collections.abc import Callable
 from contextlib import suppress
 
 import msgspec
 from aiohttp import web
 
-from toolhop.api import ToolResult
-from toolhop.catalog.call import Call
+from toolhop.api import File
+from toolhop.catalog.call import Call, Outcome
 from toolhop.dialects.chat import error_body
 from toolhop.errors import ApiError
+from toolhop.events import FileLink
+from toolhop.history.links import link_to
 from toolhop.server.body_size import TOOL_CALL
 from toolhop.server.context import RequestContext
 from toolhop.server.tool_api.scope import scope_of
@@ -30,7 +34,7 @@ async def call_tool(context: RequestContext) -> web.Response:
     call = context.upload.keep_for(Call(scope, name, written=arguments))
     outcome = await context.app.runner.run(call)
     if outcome.ok:
-        return context.json(_as_json(outcome.result))
+        return context.json(_as_json(outcome, context.base_url))
     status, code = _FAILURES[outcome.status] if name in scope.toolset.tools else _NO_SUCH_TOOL
     code = "refused_by_hook" if call.is_refused_by_hook else code
     if call.needs_sign_in:
@@ -41,13 +45,24 @@ async def call_tool(context: RequestContext) -> web.Response:
     return context.json(error_body(error), status)
 
 
-def _as_json(result: ToolResult) -> object:
+def _as_json(outcome: Outcome, base_url: Callable[[], str]) -> object:
     """An object or array goes out as it is. Other text stays text: "1.10" is not 1.1."""
+    result = outcome.result
     value: object = result.text
     if result.text.startswith(("{", "[")):
         with suppress(msgspec.DecodeError, RecursionError):
             value = msgspec.json.decode(result.text, type=msgspec.Raw)
-    if not result.images:
-        return value
     images = [f"data:{image.media_type};base64,{image.base64}" for image in result.images]
-    return {"result": value, "images": images}
+    files = [
+        link_to(stored, base_url()) if stored.token else _inline(file)
+        for file, stored in zip(result.files, outcome.files, strict=True)
+    ]
+    sources = [source.as_json() for source in result.sources]
+    parts = {"images": images, "files": files, "sources": sources}
+    given = {name: part for name, part in parts.items() if part}
+    return {"result": value, **given} if given else value
+
+
+def _inline(file: File) -> FileLink:
+    url = f"data:{file.media_type};base64,{base64.b64encode(file.data).decode()}"
+    return FileLink(file.name, file.media_type, len(file.data), url)

@@ -9,13 +9,16 @@ from mcp.server import NotificationOptions, Server, ServerRequestContext
 from mcp.server.models import InitializationOptions
 from mcp.shared.subscriptions import SUBSCRIPTION_ID_META_KEY
 
-from toolhop.catalog.call import Call, Outcome
+from toolhop.catalog.call import Call
+from toolhop.catalog.results import characters_in
 from toolhop.catalog.tool import Tool
 from toolhop.catalog.toolset import Toolset
 from toolhop.json_data import Json
+from toolhop.offload import offload
 from toolhop.server.context import RequestContext
 from toolhop.server.tool_api.mcp_cancelling import cancellable
 from toolhop.server.tool_api.mcp_progress import ProgressStream
+from toolhop.server.tool_api.mcp_results import call_result
 from toolhop.server.tool_api.scope import once_per_toolset, own_version, scope_of
 
 
@@ -58,7 +61,8 @@ async def make_server(
             outcome = await context.app.runner.run(ours)
         if call.name not in tools:
             raise MCPError(types.INVALID_PARAMS, outcome.result.text.removeprefix("Error: "))
-        return _result(outcome)
+        details = outcome, context.base_url(), request.protocol_version, progress.reports > 0
+        return await offload(context.caller, characters_in(outcome.result), call_result, *details)
 
     async def listen(
         request: ServerRequestContext[Any], asked: types.SubscriptionsListenRequestParams
@@ -107,10 +111,3 @@ def _schema(tool: Tool) -> Json:
     except msgspec.ValidationError:
         return tool.parameters
     return tool.schema | {"type": "object"}
-
-
-def _result(outcome: Outcome) -> types.CallToolResult:
-    text, images = outcome.result.text, outcome.result.images
-    texts = [types.TextContent(text=text)] if text or not images else []
-    pictures = [types.ImageContent(data=i.base64, mime_type=i.media_type) for i in images]
-    return types.CallToolResult(content=[*texts, *pictures], is_error=not outcome.ok)

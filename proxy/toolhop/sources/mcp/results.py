@@ -1,15 +1,16 @@
-"""Turns the content blocks of an MCP result into text and images that a model can read."""
+"""Turns the content blocks of an MCP result into text, images, files and sources."""
 
 import base64
 import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 from mcp import types
 
-from toolhop.api import Image, ToolError, ToolResult
+from toolhop.api import File, Image, Source, ToolError, ToolResult
 from toolhop.catalog.escapes import unescape_json
 from toolhop.json_data import Json
 from toolhop.sources.images import as_image
@@ -18,11 +19,14 @@ TEXT_TYPES = ("text/", "json", "xml", "yaml")
 MAX_COMPARED = 200_000
 MIN_UNNAMED_WORDS = 8
 
+Part = str | Image | File | Source
+
 
 def normalize_result(result: Json) -> Json:
     """Reduce a result as sent to one text block and its images, which every version allows."""
     content = result.get("content") or []
-    parts = [_read_block(block) for block in (content if isinstance(content, list) else [content])]
+    given = content if isinstance(content, list) else [content]
+    parts = [part for block in given for part in _read_block(block)]
     texts = [part for part in parts if isinstance(part, str) and part]
     # Early versions of the protocol had `toolResult`.
     structured = result.get("structuredContent", result.get("toolResult"))
@@ -34,7 +38,11 @@ def normalize_result(result: Json) -> Json:
         if isinstance(part, Image):
             blocks.append({"type": "image", "mimeType": part.media_type, "data": part.base64})
     normal = {"resultType": "complete", "content": blocks, "isError": bool(result.get("isError"))}
-    normal["_meta"] = {"json": value}
+    normal["_meta"] = {
+        "json": value,
+        "files": msgspec.to_builtins([part for part in parts if isinstance(part, File)]),
+        "sources": msgspec.to_builtins([part for part in parts if isinstance(part, Source)]),
+    }
     return normal | {"task": task} if isinstance(task := result.get("task"), dict) else normal
 
 
@@ -43,35 +51,54 @@ def read_result(result: types.CallToolResult) -> ToolResult:
     if result.is_error:
         raise ToolError(text or "The tool failed and gave no reason.")
     images = (Image(b.mime_type, b.data) for b in result.content if b.type == "image")
-    return ToolResult(text, tuple(images), json=(result.meta or {}).get("json", ""))
+    others = msgspec.convert(result.meta or {}, ToolResult)
+    return msgspec.structs.replace(others, text=text, images=tuple(images))
 
 
-def _read_block(block: Any) -> str | Image:
+def _read_block(block: Any) -> list[Part]:
     match block:
         case str(text) | {"text": str(text)}:
-            return text
+            return [text]
         case {"type": "resource", "resource": {"text": str(text)} as resource}:
-            return f"{_label('resource', resource)}\n{unescape_json(text)}"
+            file = _for_user(
+                block, {"mimeType": "text/plain"} | resource, text.encode(errors="replace")
+            )
+            return [f"{_label('resource', resource)}\n{unescape_json(text)}", *file]
         case {"type": "resource", "resource": {"blob": str(data)} as resource}:
-            return _read_binary("resource", resource, data)
-        case {"type": str(kind), "data": str(data)}:
-            return _read_binary(kind, block, data)
+            return _read_binary(block, resource, data)
+        case {"type": str(), "data": str(data)}:
+            return _read_binary(block, block, data)
+        case {"type": "resource_link", "uri": str(uri)} if uri.startswith(("http://", "https://")):
+            title = block.get("title") or block.get("name") or ""
+            return [_label("link", block), Source(uri, str(title))]
         case {"type": "resource_link"}:
-            return _label("link", block)
+            return [_label("link", block)]
         case {"type": str(kind)}:
-            return f"[{kind}, not shown]"
-    return _json(block)
+            return [f"[{kind}, not shown]"]
+    return [_json(block)]
 
 
-def _read_binary(kind: str, block: Json, data: str) -> str | Image:
-    media_type = str(block.get("mimeType")).partition(";")[0].lower()
+def _read_binary(block: Json, content: Json, data: str) -> list[Part]:
+    kind, media_type = block["type"], str(content.get("mimeType")).partition(";")[0].lower()
+    file: list[Part] = []
     with suppress(ValueError):  # Broken base64 would fail the model's whole request.
         raw = base64.b64decode(data.rpartition("base64,")[2])
         if image := as_image(media_type, raw):
-            return image
+            return [image]
+        file += _for_user(block, content, raw)
         if kind == "resource" and any(mark in media_type for mark in TEXT_TYPES):
-            return f"{_label(kind, block)}\n{unescape_json(raw.decode())}"
-    return _label(kind, block, f"{len(data) * 3 // 4:,} bytes, not shown")
+            return [f"{_label(kind, content)}\n{unescape_json(raw.decode())}", *file]
+    return [_label(kind, content, f"{len(data) * 3 // 4:,} bytes, not shown"), *file]
+
+
+def _for_user(block: Json, content: Json, data: bytes) -> list[File]:
+    """Make a file of a block, unless its server means it for the model alone."""
+    match block:
+        case {"annotations": {"audience": ["assistant"]}}:
+            return []
+    uri = str(content.get("uri") or "")
+    name = "" if uri.startswith("data:") else unquote(re.split("[?#]", uri)[0])
+    return [File(data, name or block["type"], str(content.get("mimeType") or ""))] if data else []
 
 
 def _label(kind: str, block: Json, *more: str) -> str:

@@ -3,10 +3,11 @@
 import re
 from contextlib import aclosing
 from dataclasses import dataclass
+from email.message import Message
 
 import httpx
 
-from toolhop.api import ToolError, ToolResult
+from toolhop.api import File, ToolError, ToolResult
 from toolhop.catalog.escapes import unescape_json
 from toolhop.catalog.tool import OutcomeUnknown
 from toolhop.sources.images import as_image
@@ -26,6 +27,7 @@ GATEWAY_FAILURES = (502, 504)
 # most a thousandfold. Others, or several in a chain, could exhaust the memory.
 ENCODINGS = ("", "identity", "gzip", "deflate")
 BINARY = re.compile(r"(audio|font|video)/.*|image/(?!svg).*|application/(pdf|zip|gzip)")
+MAYBE_TEXT = re.compile(r"text/.*|.*(json|[/+]xml|yaml)|")
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,13 @@ class Reply:
         return f"HTTP {code} {httpx.codes.get_reason_phrase(code)}".rstrip()
 
 
-async def send(http: httpx.AsyncClient, request: httpx.Request, limit: int) -> Reply:
-    """Send a request, follow redirects within its origin, and read up to `limit` bytes."""
+async def send(
+    http: httpx.AsyncClient, request: httpx.Request, limit: int, file_limit: int = 0
+) -> Reply:
+    """Send a request, follow redirects within its origin, and read up to `limit` bytes.
+
+    A reply that may be a file is read up to `file_limit`, if that is more.
+    """
     request.read()  # So that a redirect can send the body again.
     request.headers.update(trace_headers())
     failure = ToolError if request.method in READ_METHODS else OutcomeUnknown
@@ -51,7 +58,8 @@ async def send(http: httpx.AsyncClient, request: httpx.Request, limit: int) -> R
             response = await http.send(request, stream=True, follow_redirects=False)
             async with aclosing(response):
                 if (follow_up := _follow_up_request(request, response)) is None:
-                    return await _read(response, limit)
+                    is_large = response.is_success and _may_be_file(response)
+                    return await _read(response, max(limit, file_limit * is_large))
             request = follow_up
     except NOT_SENT as error:
         reason = str(error) or "timed out"
@@ -85,9 +93,9 @@ async def _read(response: httpx.Response, limit: int) -> Reply:
 
 
 def read_result(reply: Reply) -> ToolResult:
-    response = reply.response
-    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    text = reply.body.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
+    response, media_type = reply.response, _media_type(reply.response)
+    start = reply.body[:MAX_REPLY_BYTES]
+    text = start.decode(response.encoding or "utf-8", errors="replace").removeprefix("\ufeff")
     text = unescape_json(text)  # While it is still JSON alone, with no status or note.
     if not response.is_success and response.status_code != httpx.codes.SEE_OTHER:
         raise _failure(reply, "" if media_type == "text/html" else text)
@@ -95,13 +103,38 @@ def read_result(reply: Reply) -> ToolResult:
         location = response.headers.get("location")
         return ToolResult(f"{reply.status}: {location}" if location else reply.status)
     size = f"{'over ' * reply.truncated}{len(reply.body):,} bytes"
-    if not reply.truncated and (image := as_image(media_type, reply.body)):
+    is_cut = reply.truncated or len(start) < len(reply.body)
+    if not is_cut and (image := as_image(media_type, reply.body)):
         return ToolResult("", (image,))
-    if BINARY.fullmatch(media_type) or "\0" in text:
-        return ToolResult(f"{reply.status}: {size} of {media_type or 'data'}, which is not text.")
-    if reply.truncated:
-        return ToolResult(f"{text}\n[Cut: the reply is {size}.]")
-    return ToolResult(text, json=text if media_type.endswith("json") else "")
+    name = _disposition(response).get_filename() or response.url.path.rstrip("/")
+    files = () if reply.truncated else (File(reply.body, name, media_type),)
+    if BINARY.fullmatch(media_type) or "\0" in text or text.startswith("%PDF-"):
+        what = f"{size} of {media_type or 'data'}, which is not text."
+        return ToolResult(f"{reply.status}: {what}", files=files)
+    files = files if _is_attachment(response) or media_type == "image/svg+xml" else ()
+    if is_cut:
+        return ToolResult(f"{text}\n[Cut: the reply is {size}.]", files=files)
+    return ToolResult(text, files=files, json=text if media_type.endswith("json") else "")
+
+
+def _media_type(response: httpx.Response) -> str:
+    return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()
+
+
+def _disposition(response: httpx.Response) -> Message:
+    message = Message()
+    message["Content-Disposition"] = response.headers.get("content-disposition", "inline")[:1000]
+    return message
+
+
+def _is_attachment(response: httpx.Response) -> bool:
+    # Some frameworks call all JSON an attachment, as a defence for browsers.
+    is_json = _media_type(response).endswith("json")
+    return not is_json and _disposition(response).get_content_disposition() == "attachment"
+
+
+def _may_be_file(response: httpx.Response) -> bool:
+    return not MAYBE_TEXT.fullmatch(_media_type(response)) or _is_attachment(response)
 
 
 def _failure(reply: Reply, text: str) -> ToolError:

@@ -10,6 +10,7 @@ import msgspec
 
 from toolhop.api import Context, ToolResult
 from toolhop.catalog.context import CallContext
+from toolhop.catalog.files import MAX_FILES_BYTES
 from toolhop.catalog.names import tool_names
 from toolhop.catalog.schemas import UnusableSchema, soften
 from toolhop.catalog.tool import Tool
@@ -161,4 +162,4 @@ async def _call(endpoint: Endpoint, arguments: Json, context: Context) -> ToolRe
     if naming_caller := endpoint.service.headers_naming_caller:
         own = cast(CallContext, context).filled({"headers": naming_caller})["headers"] | own
     request = endpoint.request(arguments, own)
-    return read_result(await send(context.http, request, MAX_REPLY_BYTES))
+    return read_result(await send(context.http, request, MAX_REPLY_BYTES, MAX_FILES_BYTES))

@@ -8,11 +8,12 @@ import re
 import sys
 from collections.abc import ItemsView, Iterable, KeysView, Mapping, ValuesView
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
-from toolhop.api import Image, Source, ToolResult
+from toolhop.api import File, Image, Source, ToolResult
 from toolhop.sources.images import as_image
 
 _BYTES = bytes | bytearray | memoryview
@@ -27,26 +28,33 @@ def to_result(value: object) -> ToolResult:
         text, json = plain_text(content), ""
     else:
         text = json = to_json(content, fallback=parts.encodable, inf_nan_mode="strings").decode()
-    if parts.has_unreadable_image:
-        text = f"{text}\n{UNREADABLE_IMAGE}".lstrip("\n")
-    return ToolResult(text, tuple(parts.images), tuple(parts.sources), json)
+    if parts.notes:
+        text = "\n".join([text, *parts.notes]).lstrip("\n")
+    return ToolResult(text, tuple(parts.images), tuple(parts.sources), tuple(parts.files), json)
 
 
 class _Parts:
-    """Collects the images and sources in a value, wherever they stand in it."""
+    """Collects the images, files and sources in a value, wherever they stand in it."""
 
     def __init__(self) -> None:
         self.images: list[Image] = []
         self.sources: list[Source] = []
-        self.has_unreadable_image = False
+        self.files: list[File] = []
+        self.notes: dict[str, None] = {}
+        """A line on each kind of part that was left out."""
 
     def unpack(self, value: Any) -> Any:
-        """Take the images and sources of a whole result, and return the rest."""
+        """Take those of a whole result, and return the rest."""
         if isinstance(value, ToolResult):
             for image in _items(value.images):
                 self._add_image(image)
+            for file in _items(value.files):
+                self._add_file(file)
             self.sources += filter(None, map(_source, _items(value.sources)))
             return "" if value.text is None else self.unpack(value.text)
+        if isinstance(value, File):
+            self._add_file(value)
+            return ""
         if isinstance(value, _BYTES):
             with suppress(UnicodeDecodeError):
                 return bytes(value).decode()
@@ -61,9 +69,11 @@ class _Parts:
         """Convert a value that pydantic cannot encode as JSON."""
         if isinstance(value, Image):
             return f"[image {len(self.images)}]" if self._add_image(value) else "[image]"
+        if isinstance(value, File):
+            return f"[file {len(self.files)}]" if self._add_file(value) else "[file]"
         if isinstance(value, Source) and (source := _source(value)):
             self.sources.append(source)
-            return {"url": source.url, "title": source.title}
+            return source.as_json()
         if isinstance(value, ToolResult):
             return self.unpack(value)
         if isinstance(value, Mapping):
@@ -75,11 +85,19 @@ class _Parts:
             return value.to_csv()
         return value.tolist() if hasattr(value, "tolist") else str(value)
 
+    def _add_file(self, value: object) -> bool:
+        try:
+            self.files.append(_file(value if isinstance(value, File) else File(value)))  # type: ignore[arg-type]
+        except (OSError, TypeError, ValueError) as error:
+            self.notes[f"[A file that cannot be read was left out: {error}]"] = None
+            return False
+        return True
+
     def _add_image(self, value: object) -> bool:
         if image := _image(value):
             self.images.append(image)
         else:
-            self.has_unreadable_image = True
+            self.notes[UNREADABLE_IMAGE] = None
         return image is not None
 
 
@@ -90,13 +108,31 @@ def _items(value: Any) -> Iterable[Any]:
     return () if value is None else (value,)
 
 
+def _file(file: File) -> File:
+    data: Any = file.data
+    own_name = getattr(data, "name", "")
+    if isinstance(data, Path):
+        data = data.read_bytes()
+    elif hasattr(data, "getvalue"):  # It has just been written, so `read` would give nothing.
+        data = data.getvalue()
+    elif hasattr(data, "read"):
+        data = data.read()
+    media_type = plain_text(file.media_type or "")
+    if isinstance(data, str):
+        data = data.encode(errors="replace")
+    if not isinstance(data, _BYTES):
+        raise TypeError(f"its data is a {type(data).__name__}, and not bytes, text or a Path.")
+    return File(bytes(data), plain_text(file.name or own_name), media_type)
+
+
 def _source(value: object) -> Source | None:
     match value:
         case Source(url, title) | {"url": url, "title": title} | [url, title]:
             pass
         case {"url": url} | url:
             title = ""
-    return Source(plain_text(url), plain_text(title or "")) if url else None
+    alias = value.alias if isinstance(value, Source) else ""
+    return Source(*(plain_text(text or "") for text in (url, title, alias))) if url else None
 
 
 def _image(value: object) -> Image | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from toolhop.api import MARK, Context, Image, ToolError
+from toolhop.api import MARK, Context, Image, Source, ToolError, ToolResult
 from toolhop.caller import Caller
 from toolhop.errors import SetupError
 from toolhop.json_data import Json
@@ -21,7 +21,7 @@ HAS = "has an Open WebUI `Tools` class"
 CONTEXT = "toolhop_context"
 SUPPLIED = "__user__", "__id__", "__chat_id__", "__metadata__"
 LIMITS = {
-    "__event_emitter__": "Of the events sent to `__event_emitter__`, only statuses are shown",
+    "__event_emitter__": "`__event_emitter__` shows only statuses and citations",
     "__event_call__": "`__event_call__` cannot ask the user, and raises an error",
 }
 EMPTY: dict[str, Callable[[], object]] = {
@@ -156,16 +156,20 @@ def _as_function(toolkit: _Toolkit, name: str, method: AnyFunction) -> Any:
         raise SetupError("a tool returns its result. It cannot be an async generator.")
     reserved = _reserved(method)
 
-    def call(arguments: Json) -> Any:
+    def call(arguments: Json, sources: list[Source]) -> Any:
         context = arguments.pop(CONTEXT)
-        extras = {each.name: _value(each, toolkit, context) for each in reserved}
+        extras = {each.name: _value(each, toolkit, context, sources) for each in reserved}
         return getattr(toolkit.instance(context.settings), name)(**arguments, **extras)
 
     async def run_async(**arguments: Any) -> Any:
-        return _for_model(await call(arguments))
+        sources: list[Source] = []
+        value = _for_model(await call(arguments, sources))
+        return ToolResult(value, sources=tuple(sources)) if sources else value
 
     def run(**arguments: Any) -> Any:
-        return _for_model(call(arguments))
+        sources: list[Source] = []
+        value = _for_model(call(arguments, sources))
+        return ToolResult(value, sources=tuple(sources)) if sources else value
 
     function: Any = wraps(method)(run_async if inspect.iscoroutinefunction(method) else run)
     visible = [
@@ -179,7 +183,9 @@ def _as_function(toolkit: _Toolkit, name: str, method: AnyFunction) -> Any:
     return function
 
 
-def _value(parameter: inspect.Parameter, toolkit: _Toolkit, context: Context) -> object:
+def _value(
+    parameter: inspect.Parameter, toolkit: _Toolkit, context: Context, sources: list[Source]
+) -> object:
     match parameter.name:
         case "__user__":
             return _user(context.caller) | toolkit.user_valves(context.settings)
@@ -190,7 +196,7 @@ def _value(parameter: inspect.Parameter, toolkit: _Toolkit, context: Context) ->
         case "__metadata__":
             return {"chat_id": context.caller.chat or None, "user_id": _user(context.caller)["id"]}
         case "__event_emitter__":
-            return partial(_emit, context)
+            return partial(_emit, context, sources)
         case "__event_call__":
             return _refuse_question
         case name if name in EMPTY:
@@ -205,10 +211,21 @@ def _user(caller: Caller) -> Json:
     return {"id": id, "name": name or caller.user or id, "email": email, "role": "user"}
 
 
-async def _emit(context: Context, event: object) -> None:
+async def _emit(context: Context, sources: list[Source], event: object) -> None:
     match event:
         case {"type": "status", "data": {"description": text} as data} if not data.get("hidden"):
             context.progress(text or "")
+        case {"type": "citation" | "source", "data": {"source": {**source}} as data}:
+            sources.extend(_cited(source, data.get("metadata")))
+
+
+def _cited(source: Mapping[Any, Any], metadata: Any) -> Iterator[Source]:
+    """Tools put a page's address in any of several fields."""
+    for each in metadata if isinstance(metadata, list) and metadata else [{}]:
+        fields = each if isinstance(each, Mapping) else {}
+        places = fields.get("url"), fields.get("source"), source.get("url"), source.get("name")
+        if url := next((p for p in map(str, places) if p.startswith(("http://", "https://"))), ""):
+            yield Source(url, fields.get("name") or fields.get("title") or source.get("name") or "")
 
 
 async def _refuse_question(event: object) -> None:

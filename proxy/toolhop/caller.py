@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 OIDC = "oidc"
 """Stands where a key's name would, for people who come with the identity provider's token."""
 PERSON_MARK = "\n"
-"""Stands between a key's name and a person's id in `Caller.share`."""
+"""Stands between a key's name and a person in `Caller.share`."""
 
 
 class Rights(Struct, frozen=True, eq=False):
@@ -32,8 +32,8 @@ class Rights(Struct, frozen=True, eq=False):
     """The key's and the groups' settings for each tool source."""
     upstream_authorization: str | None = None
     """The client's `Authorization` header, where it is meant for the model server."""
-
     forwards_users: bool = False
+    """The caller's key vouches for the people whom its headers name."""
 
     def __repr__(self) -> str:
         return "Rights(…)"  # The fields hold secrets.
@@ -96,9 +96,9 @@ class Caller(Struct, frozen=True):
 
     @property
     def share(self) -> str:
-        """The name under which limits are counted: the key's, with a forwarded person's id."""
+        """The name under which limits and records are kept: the key's, with a forwarded person."""
         person = self.forwarded
-        return f"{self.key}{PERSON_MARK}{person.id}" if person else self.key
+        return f"{self.key}{PERSON_MARK}{person.issuer} {person.id}" if person else self.key
 
     @property
     def person(self) -> tuple[str, str, str]:

@@ -6,10 +6,10 @@ code, while a single call of C code, such as a regex search, still needs input o
 
 import asyncio
 import contextvars
-from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar, TypeVarTuple
+from weakref import WeakValueDictionary
 
 from toolhop.caller import Caller
 from toolhop.fair_share import FairShare
@@ -23,15 +23,16 @@ THREADS = 4
 
 # Not asyncio's own threads, for which host name lookups and reloads would then have to wait.
 _threads = ThreadPoolExecutor(THREADS, "toolhop-offload")
-_turns: defaultdict[str, FairShare] = defaultdict(lambda: FairShare(1, most_waiting=2**31))
-"""Each key gets one thread at a time, and its people take turns with it."""
+_turns: WeakValueDictionary[str, FairShare] = WeakValueDictionary()
+"""Each key or forwarded person gets one thread at a time. The users that they name take turns."""
 
 
 async def offload(caller: Caller, size: int, work: Callable[[*Ts], T], *arguments: *Ts) -> T:
     """Call `work`, whose input has about `size` bytes. It must change nothing that is shared."""
     if size <= INLINE_BYTES:
         return work(*arguments)
-    turn = await _turns[caller.key].acquire(caller.key, caller.user)
+    turns = _turns.setdefault(caller.share, FairShare(1, most_waiting=2**31))
+    turn = await turns.acquire(caller.account, caller.user)
     context, loop = contextvars.copy_context(), asyncio.get_running_loop()
     running = loop.run_in_executor(_threads, lambda: context.run(work, *arguments))
     # A thread cannot be stopped, so its turn outlasts a request that is cancelled.

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from tests.support.client import client_tool, user
 from tests.support.upstream import says
 from toolhop import json_data
-from toolhop.caller import Caller
+from toolhop.caller import Caller, Person
 from toolhop.catalog.escapes import unescape_json
 from toolhop.catalog.finder import ToolFinder
 from toolhop.config.loading import load_config
@@ -142,17 +142,25 @@ async def test_no_cache_keeps_every_list_of_client_tools(proxy, upstream):
     assert await finders_after(range(260)) >= await finders_after(range(260, 270)) > 0
 
 
-async def test_a_key_gets_one_thread_even_if_its_requests_are_cancelled():
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (Caller("a"), Caller("b")),
+        [Caller("ui", id, verified=Person(id, "key:ui")) for id in ("ann", "bob")],
+    ],
+    ids=["keys", "people"],
+)
+async def test_a_caller_gets_one_thread_even_if_its_requests_are_cancelled(one, other):
     size, go, order = INLINE_BYTES + 1, threading.Event(), []
-    first = asyncio.create_task(offload(Caller("a"), size, go.wait, 20))
+    first = asyncio.create_task(offload(one, size, go.wait, 20))
     await asyncio.sleep(0)
     first.cancel()
-    second = asyncio.create_task(offload(Caller("a"), size, order.append, "same key"))
+    second = asyncio.create_task(offload(one.with_user("x"), size, order.append, "same"))
     await asyncio.sleep(0.05)
-    await offload(Caller("b"), size, order.append, "other key")
+    await offload(other, size, order.append, "other")
     go.set()
     await second
-    assert order == ["other key", "same key"]
+    assert order == ["other", "same"]
 
 
 def test_the_start_of_a_text_is_masked_as_the_whole_is(write_config):

@@ -9,11 +9,12 @@ from yarl import URL
 
 from tests.support.client import eventually, user
 from tests.support.upstream import says
-from tests.team.people import ANN, BOB, keys, status
+from tests.team.people import ANN, BOB, TEAM, keys, named, status
 from toolhop.config.settings import Limits
 from toolhop.errors import ApiError
 from toolhop.process import serving
 from toolhop.server import body_memory, connections, upload
+from toolhop.server.allowance import Allowance
 
 EVE = {"Authorization": "Bearer eve-secret"}
 SMALL_MEMORY = {"request_mb": 1, "bodies_mb": 1.5}
@@ -149,14 +150,20 @@ async def test_a_stalled_upload_gives_up_its_place(start, upstream, connect, con
     assert await status_of(readers[0]) == 408
 
 
-async def test_one_key_cannot_take_every_place(start, upstream):
-    proxy = await start(limits={"requests": 16}, keys=keys())
+@pytest.mark.parametrize(
+    ("one", "other", "told"),
+    [(BOB, ANN, "This key has its share"), (named("eve"), named("max"), "You have your share")],
+    ids=["keys", "people"],
+)
+async def test_one_caller_cannot_take_every_place(start, upstream, one, other, told):
+    proxy = await start(limits={"requests": 16}, keys=TEAM)
     upstream.always = says(go := asyncio.Event(), "Hi.")
-    held = [asyncio.create_task(proxy.ask(headers=BOB)) for _ in range(15)]
+    held = [asyncio.create_task(proxy.ask(headers=one)) for _ in range(15)]
     await in_progress(proxy, 15)
-    refused = await proxy.ask(headers=BOB)
+    refused = await proxy.ask(headers=one)
     assert (refused.status, refused.error["code"]) == (503, "overloaded")
-    assert await status(proxy, "/me", ANN) == 200
+    assert told in refused.error["message"]
+    assert await status(proxy, "/me", other) == 200
     go.set()
     assert {(await answer).text for answer in held} == {"Hi."}
 
@@ -189,6 +196,13 @@ async def test_a_batch_of_long_chinese_chats_is_served_in_turn(start, upstream, 
     await in_progress(proxy, 12)
     go.set()
     assert await batch == [200] * 12
+
+
+def test_those_who_hold_nothing_are_forgotten():
+    places = Allowance(0)
+    for amount in 1, -1:
+        places.add("ann", amount)
+    assert vars(places) == vars(Allowance(0))
 
 
 async def test_a_wait_for_room_ends_in_a_503():

@@ -10,6 +10,7 @@ import aiohttp
 import jwt
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ed25519, rsa
+from yarl import URL
 
 from tests.support.client import assistant, eventually, user
 from tests.support.node import node_modules
@@ -169,7 +170,7 @@ async def test_toolhop_starts_while_the_provider_is_down(team, provider):
     assert [await status(proxy, "/me", each) for each in (BOB, provider.bearer())] == [200, 503]
 
 
-async def test_memory_outlasts_a_token_but_not_a_change_of_provider(proxy, provider, upstream):
+async def test_records_outlast_a_token_but_not_a_change_of_provider(proxy, provider, upstream):
     upstream.script(calls("now"), says("Noon."))
     await proxy.ask("Time?", headers=provider.bearer())
     chat = [user("Time?"), assistant("Noon."), user("Sure?")]
@@ -182,7 +183,20 @@ async def test_memory_outlasts_a_token_but_not_a_change_of_provider(proxy, provi
     assert await restored(provider.bearer("bob") | {"X-User-Id": "ann"}) == []
     async with Provider() as other:
         await proxy.reload(oidc=other.config)
+        assert (await get(proxy, "/audit", other.bearer()))["calls"] == []
+        assert (await get(proxy, "/activity", other.bearer()))["requests"] == []
         assert await restored(other.bearer()) == []
+
+
+async def test_a_token_in_a_malformed_request_is_not_logged(spawn, provider):
+    proxy, token = await spawn(oidc=provider.config), provider.bearer()["Authorization"]
+    for ending in "\r", "a" * 9000:  # As from a file with CRLF, and with too many claims.
+        reader, writer = await asyncio.open_connection("127.0.0.1", URL(proxy.url).port)
+        writer.write(f"GET /me HTTP/1.1\r\nAuthorization: {token}{ending}\r\n\r\n".encode())
+        assert b" 400 " in await reader.read()
+        writer.close()
+    await eventually(lambda: "LineTooLong" in proxy.log)
+    assert "Bearer" not in proxy.log
 
 
 async def test_no_key_can_be_called_oidc(team, provider):

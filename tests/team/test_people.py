@@ -10,6 +10,7 @@ from tests.support.client import assistant, user
 from tests.support.upstream import calls, repeats_results, says, tool_results
 from tests.team.people import ANN, BOB, TEAM, WEBUI, get, named, refusal, status
 from toolhop.caller import Caller, Person
+from toolhop.history.index import TurnIndex
 
 SECRET = "a-secret-that-open-webui-and-toolhop-share"
 
@@ -125,7 +126,7 @@ async def test_a_person_reads_nothing_of_another(team, upstream, toolhop):
     assert "max" in (await toolhop("audit", "--key", "webui"))[1]
 
 
-async def test_an_open_webui_tool_is_told_who_is_verified(team, tmp_path):
+async def test_an_open_webui_tool_is_told_who_is_verified(team, upstream, tmp_path):
     (file := tmp_path / "owui.py").write_text(
         "class Tools:\n"
         "    def me(self, __user__: dict) -> str:\n"
@@ -139,3 +140,24 @@ async def test_an_open_webui_tool_is_told_who_is_verified(team, tmp_path):
     ):
         async with proxy.http.post("/tools/me", headers=headers, json={}) as response:
             assert await response.json() == told
+
+    upstream.script(calls("me"), repeats_results)
+    assert (await proxy.ask(headers=PLAIN, user="max")).text.startswith("webui:u1 ")
+
+
+def test_a_person_gains_no_room_in_the_store_by_naming_users():
+    def holder(caller):
+        return TurnIndex(caller).write(b"key", b"value", 60).person
+
+    eve, max = (Caller("webui", id, verified=Person(id, "key:webui")) for id in ("eve", "max"))
+    assert holder(eve) == holder(eve.with_user("someone")) != holder(max)
+
+
+async def test_only_an_address_matches_in_any_case(team):
+    proxy = await team(groups={"hr": {"members": ["eve@example.org"]}})
+    for headers, groups in [
+        (named("eve@example.org"), ["hr"]),
+        (named("EVE@example.org"), []),
+        (named("u1") | {"X-OpenWebUI-User-Email": "EVE@example.org"}, ["hr"]),
+    ]:
+        assert (await get(proxy, "/me", headers))["groups"] == groups

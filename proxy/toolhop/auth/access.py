@@ -133,9 +133,8 @@ class Access:
             person = await self._provider.person(secret, credential)
         else:
             self._refuse(secret)
-        claimed = ""
         if key.forwards_users and not person:
-            person = self._people.forwarded(headers, name, key)
+            person, claimed = self._people.forwarded(headers, name, key), ""
         else:
             claimed = self._people.claimed(headers)
         user = person.id if person else claimed

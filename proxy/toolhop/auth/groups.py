@@ -32,8 +32,9 @@ class Groups:
         """Who can vouch for people other than a key's own holder."""
         self._reserved = tuple(tool for group in config.groups.values() for tool in group.tools)
         self._order = {name: position for position, name in enumerate(config.groups)}
-        self._index: dict[tuple[str, str], set[str]] = defaultdict(set)
-        """Group names, by who vouches for a member and their id or e-mail address."""
+        self._by_id: dict[tuple[str, str], set[str]] = defaultdict(set)
+        """Group names, by who vouches for a member and their id."""
+        self._by_email: dict[tuple[str, str], set[str]] = defaultdict(set)
         for name, group in config.groups.items():
             for member in group.members:
                 readings = self._readings(member)
@@ -41,18 +42,22 @@ class Groups:
                 meant = [each for each in readings if self._in_config(*each)] or readings
                 for source, id in meant if lenient or len(meant) == 1 else ():
                     vouched_by = source if source in self._built_in else f"{KEY}:{source}"
-                    self._index[_normal(vouched_by, id)].add(name)
+                    self._by_id[vouched_by, id].add(name)
+                    if "@" in id:
+                        self._by_email[vouched_by, _lower(id)].add(name)
 
     def of(self, key: str, person: Person | None) -> tuple[str, ...]:
         """The groups of a request with this key, in the config's order."""
         if not self._order:
             return ()
-        index = self._index
-        found = {*index.get((KEY, key), ())}
+        found = {*self._by_id.get((KEY, key), ())}
         if person and person.vouched_by != KEY:
-            for id in (person.id, EVERYONE, person.email if "@" in person.email else ""):
-                found.update(index.get(_normal(person.vouched_by, id), ()))
-            found.update(name for name in person.groups if name in self._order)
+            found.update(
+                self._by_id.get((person.vouched_by, person.id), ()),
+                self._by_id.get((person.vouched_by, EVERYONE), ()),
+                self._by_email.get((person.vouched_by, _lower(person.email)), ()),
+                self._order.keys() & person.groups,
+            )
         return tuple(sorted(found, key=self._order.__getitem__))
 
     def tools(self, groups: Collection[str]) -> Reserved | None:
@@ -106,6 +111,6 @@ class Groups:
         )
 
 
-def _normal(vouched_by: str, id: str) -> tuple[str, str]:
-    """E-mail addresses match in any case. Other ids match exactly."""
-    return vouched_by, id.lower() if "@" in id and id.isascii() and vouched_by != KEY else id
+def _lower(email: str) -> str:
+    """Beyond ASCII, `lower` would make different addresses one: the Kelvin sign becomes a k."""
+    return email.lower() if email.isascii() else email

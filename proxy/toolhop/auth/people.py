@@ -6,6 +6,7 @@ from urllib.parse import unquote
 from toolhop.auth.tokens import BadToken, SeenTokens, claim, decode
 from toolhop.caller import Person
 from toolhop.config import KeyConfig
+from toolhop.json_data import Json
 
 USER_HEADERS = ("X-Toolhop-User", "X-OpenWebUI-User-Id", "X-LibreChat-User-Id", "X-User-Id")
 NAME_HEADERS = ("X-Toolhop-User-Name", "X-OpenWebUI-User-Name")
@@ -26,7 +27,7 @@ class NamedPeople:
         if user := first_header(headers, USER_HEADERS):
             return user
         token = headers.get(TOKEN_HEADER)
-        return self._from_token(token, "", "").id if token else ""
+        return claim(_claims(token, "", expires=False), "sub") if token else ""
 
     def forwarded(self, headers: Headers, name: str, key: KeyConfig) -> Person | None:
         """The person for whom a key with `forwards_users` vouches, if it names one."""
@@ -46,15 +47,16 @@ class NamedPeople:
         """Without a secret, the token counts for as much as a plain header from the same key."""
         if person := self._seen.get((token, vouched_by, secret)):
             return person
-        claims = decode(
-            TOKEN_HEADER, token, secret or None, ["HS256"], "open-webui", expires=bool(vouched_by)
-        )
+        claims = _claims(token, secret, expires=True)
         person = Person(
             claim(claims, "sub"), vouched_by, claim(claims, "name"), claim(claims, "email")
         )
-        if vouched_by:
-            self._seen.add((token, vouched_by, secret), person, claims)
+        self._seen.add((token, vouched_by, secret), person, claims)
         return person
+
+
+def _claims(token: str, secret: str, *, expires: bool) -> Json:
+    return decode(TOKEN_HEADER, token, secret or None, ["HS256"], "open-webui", expires=expires)
 
 
 def first_header(headers: Headers, names: tuple[str, ...]) -> str:

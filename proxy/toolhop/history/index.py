@@ -68,6 +68,10 @@ class TurnIndex:
     def __init__(self, caller: Caller) -> None:
         self._owner = caller.key
         self.person = hashlib.sha256(_encode(caller.person)).digest()[:16]
+        self._holder = self.person[:8]
+        """Whose share of the key's room this is. A forwarded person has one, whomever they name."""
+        if caller.forwarded:
+            self._holder = hashlib.sha256(caller.share.encode()).digest()[:8]
         self.chat = self.person
         """The same as `person` if the client names no chat."""
         self.has_chat = bool(caller.chat)
@@ -92,7 +96,7 @@ class TurnIndex:
         self, key: bytes, value: bytes, seconds: float, keep: int = 0, pin: float = 0
     ) -> Write:
         """A write that counts toward this caller's share of the store."""
-        return Write(key, value, self._owner, seconds, keep, self.person[:8], pin)
+        return Write(key, value, self._owner, seconds, keep, self._holder, pin)
 
     def writes(self, summary: Summary, bare_question: str, seconds: float) -> list[Write]:
         """Without a chat id, a turn is also listed under its question without tagged blocks."""

@@ -1,12 +1,13 @@
-"""Divides something that requests hold for long, such as memory, so that no key gets all of it."""
+"""Divides something that requests hold for long, such as memory, so that nobody gets all of it."""
 
 from toolhop.errors import ApiError
 
 
 class Allowance:
-    """Counts what each key holds. A key must leave free a fraction of what it holds itself.
+    """Counts what each holder has. A holder is a key or a forwarded person, by `Caller.share`.
 
-    So a lone key gets nearly everything, and the more a key has, the sooner it is refused.
+    Each must leave free a fraction of what it has itself. So a lone holder gets nearly everything,
+    and the more a holder has, the sooner it is refused.
     """
 
     def __init__(self, reserve: float) -> None:
@@ -14,16 +15,17 @@ class Allowance:
         self._reserve = reserve
         self._held: dict[str, int] = {}
 
-    def held(self, key: str) -> int:
-        return self._held.get(key, 0)
+    def held(self, holder: str) -> int:
+        return self._held.get(holder, 0)
 
-    def has_room(self, key: str, amount: int, most: float) -> bool:
-        """Whether the key may take `amount` more, if all keys together may hold `most`."""
-        return self.total + amount + self._held.get(key, 0) * self._reserve <= most
+    def has_room(self, holder: str, amount: int, most: float) -> bool:
+        """Whether the holder may take `amount` more, if all together may hold `most`."""
+        return self.total + amount + self._held.get(holder, 0) * self._reserve <= most
 
-    def add(self, key: str, amount: int) -> None:
+    def add(self, holder: str, amount: int) -> None:
         self.total += amount
-        self._held[key] = self._held.get(key, 0) + amount
+        if held := self._held.pop(holder, 0) + amount:  # People come and go, so keep no zeros.
+            self._held[holder] = held
 
 
 def overloaded(reason: str) -> ApiError:

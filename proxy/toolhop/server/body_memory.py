@@ -15,14 +15,14 @@ UNCOLLECTED_BYTES = 16 << 20
 
 
 class _Waiter(NamedTuple):
-    key: str
+    holder: str
     size: int
     limits: Limits
     woken: asyncio.Future[None]
 
 
 class BodyMemory:
-    """Holds each key's reserved bytes, and the requests that wait for room."""
+    """Holds the bytes that each key or forwarded person has reserved, and who waits for room."""
 
     def __init__(self) -> None:
         self._bytes = Allowance(RESERVE)
@@ -30,59 +30,63 @@ class BodyMemory:
         self._waiting = Allowance(RESERVE)
         self._uncollected = 0
 
-    def resize(self, key: str, old: int, new: int, limits: Limits) -> None:
+    def resize(self, holder: str, old: int, new: int, limits: Limits) -> None:
         """Change what one request has reserved, at once. Raise a 503 if there is no room."""
         if new > old:
-            self._bytes.add(key, -old)
+            self._bytes.add(holder, -old)
             # A request that passes the limits on one body can always be served on its own.
-            fits = not self._bytes.total or self._has_room(key, new, limits)
-            self._bytes.add(key, new if fits else old)
+            fits = not self._bytes.total or self._has_room(holder, new, limits)
+            self._bytes.add(holder, new if fits else old)
             if not fits:
                 raise _full(limits)
         elif new < old:
-            self.release(key, old - new)
+            self.release(holder, old - new)
 
-    async def wait_for(self, key: str, size: int, limits: Limits, seconds: float) -> None:
+    async def wait_for(self, holder: str, size: int, limits: Limits, seconds: float) -> None:
         """Reserve bytes once there is room, or raise a 503."""
-        if self._has_room(key, size, limits):
-            self._bytes.add(key, size)
+        if self._has_room(holder, size, limits):
+            self._bytes.add(holder, size)
             return
-        if not self._waiting.has_room(key, 1, MOST_WAITING):
+        if not self._waiting.has_room(holder, 1, MOST_WAITING):
             raise _full(limits)
-        waiter = _Waiter(key, size, limits, asyncio.get_running_loop().create_future())
+        waiter = _Waiter(holder, size, limits, asyncio.get_running_loop().create_future())
         self._waiters.append(waiter)
-        self._waiting.add(key, 1)
+        self._waiting.add(holder, 1)
         try:
             await asyncio.wait([waiter.woken], timeout=seconds)
         except asyncio.CancelledError:
             if waiter.woken.done():
-                self.release(key, size)
+                self.release(holder, size)
             raise
         finally:
             self._waiters.remove(waiter)
-            self._waiting.add(key, -1)
+            self._waiting.add(holder, -1)
         if not waiter.woken.done():
             raise _full(limits)
 
-    def release(self, key: str, size: int) -> None:
-        """Give the room to the key that holds least, and among equals not to this one again."""
-        self._bytes.add(key, -size)
-        in_turn = sorted(self._waiters, key=lambda w: (self._bytes.held(w.key), w.key == key))
+    def release(self, holder: str, size: int) -> None:
+        """Give the room to whoever holds least, and among equals not to this one again."""
+        self._bytes.add(holder, -size)
+        in_turn = sorted(
+            self._waiters, key=lambda w: (self._bytes.held(w.holder), w.holder == holder)
+        )
         for waiter in in_turn:
-            if not waiter.woken.done() and self._has_room(waiter.key, waiter.size, waiter.limits):
-                self._bytes.add(waiter.key, waiter.size)
+            if not waiter.woken.done() and self._has_room(
+                waiter.holder, waiter.size, waiter.limits
+            ):
+                self._bytes.add(waiter.holder, waiter.size)
                 waiter.woken.set_result(None)
 
-    def release_failed(self, key: str, size: int) -> None:
+    def release_failed(self, holder: str, size: int) -> None:
         """An error's traceback forms reference cycles, which keep a body until a collection."""
         self._uncollected += size
         if self._uncollected > UNCOLLECTED_BYTES:
             self._uncollected = 0
             gc.collect()
-        self.release(key, size)
+        self.release(holder, size)
 
-    def _has_room(self, key: str, size: int, limits: Limits) -> bool:
-        return self._bytes.has_room(key, size, _megabytes(limits) * 2**20)
+    def _has_room(self, holder: str, size: int, limits: Limits) -> bool:
+        return self._bytes.has_room(holder, size, _megabytes(limits) * 2**20)
 
 
 def _megabytes(limits: Limits) -> float:

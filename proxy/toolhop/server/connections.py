@@ -2,10 +2,13 @@
 
 import asyncio
 from collections import defaultdict
+from typing import Any
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from toolhop.server.middleware import RequestMiddleware
+from toolhop.telemetry.logs import log
 
 SILENT_SECONDS = 9
 """For the headers of a connection's first request to arrive."""
@@ -76,6 +79,13 @@ class _Connection(web.RequestHandler):
     def connection_lost(self, exc: BaseException | None) -> None:
         self._connections.open.pop(self, None)
         super().connection_lost(exc)
+
+    def log_exception(self, *arguments: Any, **options: Any) -> None:
+        """The parser's error quotes the line at fault, which may hold a key or a token."""
+        if isinstance(error := options.get("exc_info"), HttpProcessingError):
+            log.info("request_failed", status=error.code, reason=type(error).__name__)
+        else:
+            super().log_exception(*arguments, **options)
 
     def _process_keepalive(self) -> None:
         """aiohttp has one time limit for new and for idle connections, so put off the second."""

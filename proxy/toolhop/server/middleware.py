@@ -112,7 +112,7 @@ class RequestMiddleware:
             context.trace.key, context.trace.user = caller.key, caller.user
             share = caller.share
             if not route.exempt_from_overload:
-                self._check_place(share, app.config.limits.requests)
+                self._check_place(caller, app.config.limits.requests)
             self._places.add(share, 1)
             try:
                 if caller.rights.limits is None or context.http.method in _READING:
@@ -127,14 +127,15 @@ class RequestMiddleware:
             context.headers |= error.headers
             return context.json(route.error_body(error), error.status)
 
-    def _check_place(self, key: str, most: int) -> None:
+    def _check_place(self, caller: Caller, most: int) -> None:
         """Raise unless the key or person has a place, or a stalled upload gives up its own."""
-        places = self._places
+        places, share = self._places, caller.share
         # Without keys there is nobody to keep places for.
-        if places.has_room(key, 1, most) if key else places.total < most:
+        if places.has_room(share, 1, most) if share else places.total < most:
             return
-        if not self._uploads.end_slowest(lambda other: places.held(other) >= places.held(key)):
-            whose = "toolhop is busy with" if places.total >= most else "This key has its share of"
+        if not self._uploads.end_slowest(lambda other: places.held(other) >= places.held(share)):
+            own = "You have your share of" if caller.forwarded else "This key has its share of"
+            whose = "toolhop is busy with" if places.total >= most else own
             raise overloaded(f"{whose} {most:,} requests, which is `limits.requests`.")
 
 

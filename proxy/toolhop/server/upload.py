@@ -30,12 +30,12 @@ class Uploads:
     def __init__(self) -> None:
         self.memory = BodyMemory()
         self.awaited: dict[asyncio.Timeout, str] = {}
-        """The time limit and the key of each upload that waits for its client, longest first."""
+        """The time limit and the holder of each upload that waits for its client, longest first."""
 
     def end_slowest(self, may_end: Callable[[str], bool]) -> bool:
-        """End the upload that has been silent longest among some keys. Return whether any was."""
-        for limit, key in self.awaited.items():
-            if may_end(key) and not limit.expired():
+        """End the upload that has been silent longest among some holders, and say if any was."""
+        for limit, holder in self.awaited.items():
+            if may_end(holder) and not limit.expired():
                 del self.awaited[limit]
                 limit.reschedule(0)
                 return True
@@ -73,11 +73,11 @@ class Upload:
             self._reserve(weight, caller.share, limits)
         return body
 
-    def hold_more(self, size: int, key: str, limits: Limits) -> None:
+    def hold_more(self, size: int, holder: str, limits: Limits) -> None:
         """Count stored data that the request has fetched as part of its body."""
         self._stored += size
         if self._stored > INLINE_BYTES:
-            self._reserve((self._reserved or 0) + self._stored, key, limits)
+            self._reserve((self._reserved or 0) + self._stored, holder, limits)
             self._stored = 0
 
     def keep_for(self, call: Call) -> Call:
@@ -85,7 +85,7 @@ class Upload:
         self._call = call
         return call
 
-    async def _receive(self, key: str, limits: Limits, takes: BodyLimits) -> bytes:
+    async def _receive(self, holder: str, limits: Limits, takes: BodyLimits) -> bytes:
         http, body = self._http, io.BytesIO()
         stated = 0 if "Content-Encoding" in http.headers else http.content_length or 0
         _check_size(stated, limits, takes)
@@ -94,13 +94,13 @@ class Upload:
         room = INLINE_BYTES
         try:
             while not http.content.at_eof():
-                part = await self._next_part(key, min(stalls_at, end))
+                part = await self._next_part(holder, min(stalls_at, end))
                 _check_size(size := body.tell() + len(part), limits, takes)
                 # Data buys time, so that a client cannot hold its place with a byte now and then.
                 now = time.monotonic()
                 stalls_at = min(stalls_at + len(part) / LEAST_BYTES_PER_SECOND, now + STALL_SECONDS)
                 if size > room:
-                    room = await self._grow(size, stated, key, limits, end - now)
+                    room = await self._grow(size, stated, holder, limits, end - now)
                     stalls_at += time.monotonic() - now
                 body.write(part)
         except TimeoutError:
@@ -114,12 +114,12 @@ class Upload:
         self.seconds = time.monotonic() - began
         return body.getvalue()
 
-    async def _next_part(self, key: str, until: float) -> bytes:
+    async def _next_part(self, holder: str, until: float) -> bytes:
         if part := self._http.content.read_nowait():
             await asyncio.sleep(0)  # A compressed body can go on for long without any waiting.
             return part
         async with asyncio.timeout(until - time.monotonic()) as limit:
-            self._uploads.awaited[limit] = key
+            self._uploads.awaited[limit] = holder
             try:
                 part = await self._http.content.readany()
             finally:
@@ -128,39 +128,41 @@ class Upload:
             raise TimeoutError
         return part
 
-    async def _grow(self, size: int, stated: int, key: str, limits: Limits, seconds: float) -> int:
+    async def _grow(
+        self, size: int, stated: int, holder: str, limits: Limits, seconds: float
+    ) -> int:
         """Reserve room for a body that has reached `size`. Return the length that it is for."""
         if length := stated or next((step for step in UNSTATED_STEPS if step >= size), 0):
             # Once the body is in memory, it can no longer wait for more room.
             wanted = int(min(likely_weight(length), limits.request_mb * 2**20))
-            self._reserve(0, key, limits)  # Waiters that held some room could block each other.
-            await self._uploads.memory.wait_for(key, wanted, limits, seconds)
+            self._reserve(0, holder, limits)  # Waiters that held some room could block each other.
+            await self._uploads.memory.wait_for(holder, wanted, limits, seconds)
             self._reserved = wanted
             if not stated and length == UNSTATED_STEPS[-1]:
                 with suppress(ApiError):  # So that of several huge bodies, one is sure to fit.
-                    self._reserve(int(min(limits.request_mb * 2**20, sys.maxsize)), key, limits)
+                    self._reserve(int(min(limits.request_mb * 2**20, sys.maxsize)), holder, limits)
         elif size > (self._reserved or 0):  # So much must not stay uncounted, so it cannot wait.
-            self._reserve(size, key, limits)
+            self._reserve(size, holder, limits)
         return length or size
 
-    def _reserve(self, size: int, key: str, limits: Limits) -> None:
+    def _reserve(self, size: int, holder: str, limits: Limits) -> None:
         """Change what is reserved, without waiting."""
         if self._reserved is None and (task := asyncio.current_task()):
             self._reserved = 0
             # aiohttp runs each request in a task, which ends when the reply has been written.
-            task.add_done_callback(lambda _: self._release(key))
-        self._uploads.memory.resize(key, self._reserved or 0, size, limits)
+            task.add_done_callback(lambda _: self._release(holder))
+        self._uploads.memory.resize(holder, self._reserved or 0, size, limits)
         self._reserved = size
 
-    def _release(self, key: str) -> None:
+    def _release(self, holder: str) -> None:
         memory, size = self._uploads.memory, self._reserved or 0
         if self._call and self._call.task and not self._call.task.done():
-            self._call.task.add_done_callback(lambda _: self._release(key))
+            self._call.task.add_done_callback(lambda _: self._release(holder))
         elif self._trace.error or self._call:  # Over MCP, a failed call is a 200.
             # A little later, when aiohttp has let go of the request's task.
-            asyncio.get_running_loop().call_later(0.01, memory.release_failed, key, size)
+            asyncio.get_running_loop().call_later(0.01, memory.release_failed, holder, size)
         else:
-            memory.release(key, size)
+            memory.release(holder, size)
 
 
 def _check_size(size: int, limits: Limits, takes: BodyLimits) -> None:

@@ -206,9 +206,10 @@ def _value(
 
 def _user(caller: Caller) -> Json:
     """Tools file data under the id. It names the key too, as a client can claim any person."""
-    id = ":".join(filter(None, (caller.key, caller.user))) or "anonymous"
+    user = caller.forwarded.id if caller.forwarded else caller.user
+    id = ":".join(filter(None, (caller.key, user))) or "anonymous"
     name, email = (caller.verified.name, caller.verified.email) if caller.verified else ("", "")
-    return {"id": id, "name": name or caller.user or id, "email": email, "role": "user"}
+    return {"id": id, "name": name or user or id, "email": email, "role": "user"}
 
 
 async def _emit(context: Context, sources: list[Source], event: object) -> None:

@@ -12,6 +12,11 @@ export function duration(seconds) {
   return seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`;
 }
 
+export function size(bytes) {
+  if (bytes < 1000) return count(bytes, "byte");
+  return bytes < 999_500 ? `${Math.round(bytes / 1e3)} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+}
+
 export function moment(epochSeconds) {
   const date = new Date(epochSeconds * 1000);
   const today = date.toDateString() === new Date().toDateString();

@@ -32,6 +32,7 @@ export class Transcript {
     this.#actions = actions;
     this.#welcome = welcome;
     new ResizeObserver(() => this.#follow()).observe(this.element); // A phone's keyboard opens.
+    this.element.addEventListener("load", () => this.#follow(), true); // A picture has arrived.
   }
 
   show(chat) {

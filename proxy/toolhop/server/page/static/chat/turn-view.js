@@ -2,6 +2,7 @@
 
 import { button, fill, h, iconButton } from "../dom.js";
 import { count, duration } from "../format.js";
+import { fileCards, sourceCards } from "../results.js";
 import { copyButton, messageBox, problem } from "../widgets.js";
 import { Markdown } from "./markdown.js";
 import { stepView } from "./steps.js";
@@ -25,8 +26,8 @@ export function turnView(turn, actions) {
     if (ended) return;
     ended = turn.state !== "running";
     reply.ariaBusy = !ended; // Screen readers wait for the whole answer.
-    markdown.show(turn.text, ended);
-    const parts = [sources, remark, recovery, confirmation, footer];
+    markdown.show(withoutFileLinks(turn), ended);
+    const parts = [results, remark, recovery, confirmation, footer];
     if (ended)
       fill(
         ending,
@@ -65,24 +66,14 @@ function question(turn, { askAgain }) {
   return element;
 }
 
-function sources({ citations }) {
-  const pages = citations.filter(({ url }) => /^https?:/.test(URL.parse(url)?.protocol));
-  const link = ({ url, title }) =>
-    h(
-      "a",
-      { href: url, target: "_blank", rel: "noopener noreferrer" },
-      h("b", title),
-      URL.parse(url).host,
-    );
-  return (
-    pages.length > 0 &&
-    h(
-      "ol.sources",
-      { ariaLabel: "Sources" },
-      pages.map((page) => h("li", link(page))),
-    )
-  );
+/** The text links to each file for the sake of other clients. Here, the file's card does. */
+function withoutFileLinks({ text, files = [] }) {
+  const isLink = (paragraph) => files.some(({ url }) => paragraph.endsWith(`](${url})`));
+  const paragraphs = files.length ? text.split("\n\n") : [text];
+  return paragraphs.filter((paragraph) => !isLink(paragraph)).join("\n\n");
 }
+
+const results = ({ files, citations }) => [fileCards(files), sourceCards(citations)];
 
 function remark({ state, error, finish, text }) {
   if (state === "failed") return problem(error);

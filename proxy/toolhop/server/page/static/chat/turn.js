@@ -14,6 +14,7 @@ function isTurn(turn) {
     areText(turn?.question, turn?.text) &&
     isListOf(turn.steps, isStep) &&
     isListOf(turn.others ?? [], areTurns) &&
+    isListOf(turn.files ?? [], (file) => areText(file?.url, file?.name)) &&
     isListOf(turn.citations, (citation) => areText(citation?.url, citation?.title))
   );
 }
@@ -48,6 +49,7 @@ function absorbEvent(turns, { type, ...call }) {
   const isShown = ({ steps }) => steps.some((step) => step.type === "call" && step.id === call.id);
   if (type === "tool_restored" && !turns.some(isShown))
     turn.steps.push({ type: "call", restored: true, ...call });
+  if (type === "file") (turn.files ??= []).push(call);
   if (type === "confirmation_asked") turn.steps.push({ type: "question", ...call });
   const started = turn.steps.findLast((step) => step.id === call.id);
   if (type === "tool_progress" && started) started.progress = call.text;

@@ -3,12 +3,17 @@
 import { send } from "../api.js";
 import { disclosure, fill, h, icon } from "../dom.js";
 import { count, duration, pretty } from "../format.js";
+import { fileCards, sourceCards } from "../results.js";
 import { badge, codeBlock, problem } from "../widgets.js";
 import { makeFields } from "./fields.js";
 
 const RESULT = '{"result":';
-const IMAGES = ',"images":';
-const PICTURE = /^data:image\//;
+// What toolhop puts beside a result. A tool's own JSON may use the same names for other things.
+const PARTS = {
+  images: (src) => typeof src === "string" && src.startsWith("data:image/"),
+  files: (file) => Object.keys(file ?? {}).join() === "name,media_type,size,url",
+  sources: (source) => Object.keys(source ?? {}).join() === "url,title",
+};
 
 /** Returns the `element`, and `update(tool)`, which keeps what has been entered and the result. */
 export function toolDetail(name) {
@@ -72,19 +77,21 @@ async function call(name, fields) {
   const response = await send(`tools/${encodeURIComponent(name)}`, { body: fields.read() });
   const json = await response.text();
   const label = `Result · ${duration((performance.now() - start) / 1000)}`;
-  const [result, images] = withoutImages(json);
+  const [result, { images = [], files, sources }] = unwrap(json);
   return [
     codeBlock(label, result.startsWith('"') ? JSON.parse(result) : pretty(result)),
     images.map((src, index) => h("img", { src, alt: `Image ${index + 1} of the result` })),
+    fileCards(files),
+    sourceCards(sources),
   ];
 }
 
 /** The result stays JSON text, since parsing it would round large numbers. */
-function withoutImages(json) {
-  const start = json.lastIndexOf(IMAGES);
-  if (!json.startsWith(RESULT) || start < 0) return [json, []];
-  const { images, ...rest } = JSON.parse(json);
-  const arePictures = images?.length && images.every?.((src) => PICTURE.test(src));
-  const isWrapped = arePictures && Object.keys(rest).length === 1;
-  return isWrapped ? [json.slice(RESULT.length, start), images] : [json, []];
+function unwrap(json) {
+  const { result, ...parts } = json.startsWith(RESULT) ? JSON.parse(json) : {};
+  const names = Object.keys(parts);
+  const isPart = (name) =>
+    Object.hasOwn(PARTS, name) && parts[name]?.length && parts[name].every?.(PARTS[name]);
+  if (!names.length || !names.every(isPart)) return [json, {}];
+  return [json.slice(RESULT.length, json.lastIndexOf(`,"${names[0]}":`)), parts];
 }

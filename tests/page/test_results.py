@@ -1,0 +1,69 @@
+"""What tools give the user: progress, files, pictures and sources."""
+
+import pytest
+from playwright.async_api import expect
+
+from tests.page.actions import ask, button, send, stored
+from tests.results import makers
+from tests.support.upstream import call, calls, calls_all, says, tool_results
+
+pytestmark = pytest.mark.browser
+
+WAITS = '''
+import pathlib, time, toolhop
+
+def work(ctx: toolhop.Context):
+    """Work until there is a file beside this one."""
+    ctx.progress("<b>Half</b> done")
+    while not pathlib.Path(__file__).with_name("go").exists():
+        time.sleep(0.01)
+'''
+
+
+async def content_of(page, link):
+    async with page.expect_download() as download:
+        await link.click()
+    return (await (await download.value).path()).read_text()
+
+
+async def test_a_call_shows_its_progress_while_it_runs(page, visit, upstream, tmp_path):
+    (tmp_path / "own.py").write_text(WAITS)
+    upstream.script(calls("work"), says("Done."))
+    await visit(tools=["./own.py"])
+    await send(page, "Work")
+    await expect(page.locator(".step .glimpse")).to_have_text("<b>Half</b> done")
+    (tmp_path / "go").touch()
+    await expect(page.locator(".step .glimpse")).to_have_text("{}")
+
+
+async def test_files_and_sources_come_with_the_answer(page, visit, upstream):
+    made = call("make", name="[a] (1).csv"), call("chart"), call("look")
+    upstream.script(calls_all(*made), says("Here."), says("Welcome."))
+    await visit(tools=[makers.__file__], public_url="https://elsewhere.example/toolhop")
+    await ask(page)
+    await stored(page, "Hello")
+    await page.reload()
+    files = page.get_by_label("Files")
+    await expect(page.locator(".markdown")).to_have_text("Here.")
+    await expect(files.locator("img")).to_have_js_property("naturalWidth", 1)
+    assert await content_of(page, files.get_by_role("link", name="[a] (1).csv")) == "a,b\n"
+    await expect(page.get_by_label("Sources").locator("b")).to_have_text(["One", "Two"])
+
+    results = tool_results(upstream.last)
+    await ask(page, "Thanks")
+    assert tool_results(upstream.last) == results
+
+    await page.route("**/files/**", lambda route: route.fulfill(status=404))
+    await page.reload()
+    await expect(files).to_contain_text("This picture is no longer available.")
+
+
+@pytest.mark.parametrize("tool", ["make", "look"])
+async def test_a_form_shows_files_and_sources(page, visit, tool):
+    await visit(f"tools/{tool}", tools=[makers.__file__])
+    await button(page, "Run").click()
+    if tool == "make":
+        assert await content_of(page, page.get_by_role("link", name="report.csv")) == "a,b\n"
+    else:
+        await expect(page.locator(".outcome pre")).to_have_text("Found.")
+        await expect(page.get_by_label("Sources").locator("b")).to_have_text(["One", "Two"])

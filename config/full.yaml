@@ -122,6 +122,7 @@ warm_up: true                   # have an idle llama-server read the tools befor
 move_time: true                 # move a changing time in the system text to after the tools
 reasoning: show                 # show | hide: the model's reasoning, towards the client
 activity: none                  # none | reasoning: show tool activity as thinking text
+traces: calls                   # calls | full | off. `full` adds prompts and answers to traces.
 
 store: ./toolhop.db             # example; or a redis:// URL. Default: in the user's state folder.
 encryption_key: ${ACCOUNTS_ENCRYPTION_KEY}   # example; for sign-ins. Default: a key in a local file.

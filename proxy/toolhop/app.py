@@ -40,6 +40,7 @@ from toolhop.telemetry.logs import log
 from toolhop.telemetry.masking import conceal_secrets_of
 from toolhop.telemetry.metrics import Metrics
 from toolhop.telemetry.reload_status import ReloadStatus
+from toolhop.telemetry.tracer import add_call
 from toolhop.telemetry.usage import UsageRecorder
 from toolhop.upstream.client import HttpModelClient
 from toolhop.upstream.pool import Pool
@@ -160,12 +161,21 @@ class App:
     def _observe(self, event: CallEvent) -> None:
         if spans := otel.current.get():
             spans.observe(event)
+        request = trace.current.get()
         if isinstance(event, CallFinished):
             entry = self.audit.record(event)
             self.metrics.called(event)
             self.usage.count_call(event)
-            if request := trace.current.get():
-                request.add_call(entry)
+            if request:
+                add_call(request, event, entry, self.config.trace_level, self._is_private(event))
+                self.activity.call_finished(request)
+        elif request:
+            self.activity.call_started(request)
+
+    def _is_private(self, event: CallFinished) -> bool:
+        """Whether a result comes from a person's own account, as a further page of one does."""
+        personal = (source.name for source in self.catalog.personal_sources)
+        return event.call.private or any(name in dict(event.uses) for name in personal)
 
 
 class AppVersions:

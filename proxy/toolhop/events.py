@@ -46,10 +46,18 @@ class Progress(Struct, frozen=True):
     extras: Extras
 
 
+class OfferedTools(Struct, frozen=True):
+    by_reason: dict[str, list[str]] = {}
+    """The names of the tools in a prompt, under the reason why each is there."""
+    left_out: int = 0
+    """How many more tools the caller may use."""
+
+
 class RoundStarted(Struct, frozen=True):
     """A request goes to the model server. If that is down, the round starts again on another."""
 
     body: Json
+    tools: OfferedTools = OfferedTools()
 
 
 class RoundFinished(Struct, frozen=True):
@@ -89,6 +97,8 @@ class CallFinished(Struct, frozen=True):
     status: Status
     result: ToolResult
     seconds: float
+    uses: tuple[tuple[str, str], ...] = ()
+    """The source and name of each tool that the result came from, if the call ran."""
 
 
 class CallRestored(Struct, frozen=True):

@@ -22,13 +22,14 @@ async def owners(store):
 
 async def test_clearing_forgets_results_and_responses_but_not_keys(store, tmp_path):
     done = run(tmp_path, "memory", "clear")
-    assert done.stdout == "Forgot 2 records of tool rounds and 2 responses.\n"
+    assert done.stdout == "Forgot 2 records of tool rounds, 2 responses and 0 traces.\n"
     assert await owners(store) == [[], [], [b"alice", b"bob"]]
 
 
 async def test_clearing_one_key_leaves_the_others(store, tmp_path):
     done = run(tmp_path, "memory", "clear", "--key", "alice")
-    assert done.stdout == 'Forgot 1 record of tool rounds and 1 response of the key "alice".\n'
+    forgot = "Forgot 1 record of tool rounds, 1 response and 0 traces"
+    assert done.stdout == f'{forgot} of the key "alice".\n'
     assert await owners(store) == [[b"bob"], [b"bob"], [b"alice", b"bob"]]
 
 

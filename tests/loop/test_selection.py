@@ -215,7 +215,7 @@ def test_a_remembered_call_through_the_old_call_helper_brings_its_tool():
     arguments = '{"name": "tide", "arguments": {}}'
     old = Round([CallRecord("1", "toolhop_call_tool", arguments, "six", uses=(("test", "tide"),))])
     history = History([Message.of("user", "Really?")], "")
-    assert added_tools(toolset, history, [old], {}) == [tools["tide"]]
+    assert added_tools(toolset, history, [old], {}) == [(tools["tide"], "called before")]
 
 
 async def test_the_tool_for_reading_on_comes_with_the_first_cut_result(crowd, upstream):

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.client import eventually
 from tests.support.upstream import calls
-from tests.team.people import listed
+from tests.team.people import listed, noticed_hang_up
 
 
 @pytest.mark.parametrize(("method", "outcome"), [("GET", "unknown"), ("POST", "ok")])
@@ -25,7 +25,7 @@ async def test_a_read_is_cancelled_and_a_write_runs_to_its_end(
     asking = asyncio.create_task(proxy.ask())
     await eventually(lambda: desk.calls)
     asking.cancel()
-    assert (await listed(proxy, "/activity"))[0]["status"] == 499
+    await noticed_hang_up(proxy)
     go.set()
     assert [entry["outcome"] for entry in await listed(proxy, "/audit")] == [outcome]
     assert len(desk.calls) == 1

@@ -182,6 +182,19 @@ async def test_lines_of_one_instant_all_stay_in_order(store):
     assert await store.read("audit", limit=5000) == lines[::-1]
 
 
+async def test_erase_takes_an_owners_lines_with_those_of_its_people(store):
+    owners = ["ann", "ann\nzoe", "anna", "bob\nann", ""] * 600
+    lines = [Line(time.time(), owner, b"line") for owner in owners]
+    await store.append("requests", lines)
+    await store.append("audit", lines[:1])
+    assert await store.erase("requests", "ann") == 1200
+    left = await store.read("requests", limit=3000)
+    assert {line.owner for line in left} == {"anna", "bob\nann", ""}
+    assert await store.erase("requests") == len(left) == 1800
+    assert await store.read("requests") == []
+    assert await store.read("audit") == lines[:1]
+
+
 async def test_trim_drops_the_oldest_lines_by_age_and_by_size(store):
     now = time.time()
     lines = [Line(now - (2000 - n) * 100, "ann", bytes(97)) for n in range(2000)]

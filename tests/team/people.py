@@ -57,6 +57,10 @@ async def metric(proxy, name, headers=None, **labels):
     return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 
 
+async def noticed_hang_up(proxy, headers=None):
+    await eventually(lambda: metric(proxy, "toolhop_requests_total", headers, status="499"))
+
+
 def named(person):
     """What Open WebUI sends on behalf of a person."""
     return WEBUI | {"X-OpenWebUI-User-Id": person}

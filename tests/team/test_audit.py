@@ -67,7 +67,7 @@ async def test_admins_see_all_calls_and_others_their_own(start):
     [
         *("/audit?limit=0", "/audit?since=soon", "/audit?outcome=fine", "/audit?format=xml"),
         *("/activity?before=nan", "/activity?limit=1001", "/activity/summary?seconds=-1"),
-        *("/audit?requestid=1", "/audit?tool=a&tool=b", "/audit?%ff=1", "/activity?tool=now"),
+        *("/audit?requestid=1", "/audit?tool=a&tool=b", "/audit?%ff=1", "/activity?tools=now"),
         *("/activity/summary?limit=1", "/metrics?name[]=up", "/me?key=ann"),
     ],
 )

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.client import assistant, eventually, user
 from tests.support.upstream import calls, repeats_results, tool_results
-from tests.team.people import listed
+from tests.team.people import listed, noticed_hang_up
 
 TRANSFERS = str(Path(__file__).with_name("transfers.py"))
 CHAT = {"X-Toolhop-Chat": "one"}
@@ -57,7 +57,7 @@ def begin(upstream, bank):
 
 async def hang_up(proxy, request):
     request.cancel()
-    assert (await listed(proxy, "/activity"))[0]["status"] == 499
+    await noticed_hang_up(proxy)
 
 
 async def outcomes(proxy, tool):

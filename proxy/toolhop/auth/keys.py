@@ -289,6 +289,7 @@ async def _set_holder(
         await store.clear("responses", name)
         await store.clear("accounts", name)
         await store.take("keys", USED + name.encode())
+        await store.erase("requests", name)
     if holder != former:
         value = msgspec.json.encode(holder)
         await store.put("keys", _HOLDER + name.encode(), value, owner=name, seconds=None)

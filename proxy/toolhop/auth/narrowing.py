@@ -43,6 +43,7 @@ def narrow_config(loaded: Config, saved: Config, tools: Collection[Tool], was_op
             "origins": tuple(origin for origin in loaded.origins if origin in saved.origins),
             "hosts": tuple(host for host in loaded.hosts if host in saved.hosts),
             "reasoning": "hide" if saved.reasoning == "hide" else loaded.reasoning,
+            "traces": min(loaded.traces, saved.traces, key=("off", "calls", "full").index),
             "memory": loaded.memory.model_copy(update={"enabled": remembers}),
             "limits": loaded.limits.model_copy(update=limits),
         }

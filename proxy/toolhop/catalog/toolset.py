@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from toolhop.catalog.tool import Refused, Tool
+from toolhop.events import OfferedTools
 from toolhop.tokens import tokens_in
 
 if TYPE_CHECKING:
@@ -72,6 +73,18 @@ class Toolset:
         """The tools that other tools may call, with their parameters."""
         usable = (tool for tool in self.tools.values() if not tool.confirm)
         return {tool.name: list(tool.parameters.get("properties", ())) for tool in usable}
+
+    @cached_property
+    def reasons(self) -> OfferedTools:
+        """Why each of the tools in every prompt is there."""
+        by_reason: dict[str, list[str]] = {}
+        for tool in self.offered:
+            if tool.name not in self.tools:
+                reason = "finds the others"
+            else:
+                reason = "in every prompt" if self.finder else "all tools fit"
+            by_reason.setdefault(reason, []).append(tool.name)
+        return OfferedTools(by_reason, len(self.tools.keys() - {t.name for t in self.offered}))
 
     def get(self, name: str) -> Tool | None:
         return self._callable.get(name)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from toolhop.cli import audit, chat, check, demo, keys, login, memory, serve, tools, usage
+from toolhop.cli import audit, chat, check, demo, keys, login, memory, serve, tools, trace, usage
 from toolhop.cli.eval import evaluate
 from toolhop.cli.output import printable
 from toolhop.errors import SetupError, StoreError
@@ -27,6 +27,7 @@ app.command("eval")(evaluate)
 app.add_typer(tools.app, name="tools")
 app.add_typer(keys.app, name="keys")
 app.command()(login.login)
+app.command()(trace.trace)
 app.command()(audit.audit)
 app.command()(usage.usage)
 app.add_typer(memory.app, name="memory")

@@ -12,6 +12,7 @@ from toolhop.config.settings import (
     OpenApiConfig,
     OverrideConfig,
     Section,
+    TraceLevel,
     UpstreamConfig,
 )
 from toolhop.config.values import BUILT_IN_PACKAGE, PERIODS, built_in_sources
@@ -30,6 +31,7 @@ __all__ = [
     "OpenApiConfig",
     "OverrideConfig",
     "Section",
+    "TraceLevel",
     "UpstreamConfig",
     "built_in_sources",
 ]

@@ -2,12 +2,13 @@
 
 import time
 from pathlib import Path
-from typing import Any, Literal, Self, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 from urllib.parse import urlsplit
 
 import platformdirs
 from pydantic import (
     BaseModel,
+    BeforeValidator,
     ConfigDict,
     Field,
     PrivateAttr,
@@ -353,6 +354,9 @@ class AuditConfig(Section):
     """Its size in the store. Past it, the oldest of the key that holds most go."""
 
 
+TraceLevel = Literal["calls", "full", "off"]
+
+
 class Config(Section):
     host: HostName = Field(default="127.0.0.1", min_length=1)
     """The address to listen on. Any but loopback needs keys, or `--open`."""
@@ -425,6 +429,9 @@ class Config(Section):
     """What is kept of the files that tools make for users."""
     audit: AuditConfig = Field(default_factory=AuditConfig)
     """What is kept of who called which tool."""
+    traces: Annotated[TraceLevel, BeforeValidator(lambda v: "off" if v is False else v)] = "calls"
+    """What a request's trace holds beside times and tokens. `calls` is the tools on offer and each
+    call's arguments and result. `full` adds prompts and answers."""
     limits: Limits = Field(default_factory=Limits)
     """Bounds on time, size and count."""
 
@@ -437,6 +444,11 @@ class Config(Section):
     def upstream_candidates(self) -> tuple[str, ...]:
         """Where to look for the model server, if none is set."""
         return () if "upstream" in self.model_fields_set else DEFAULT_UPSTREAMS
+
+    @property
+    def trace_level(self) -> TraceLevel:
+        """Whoever turns memory off wants no results stored, unless they ask for full traces."""
+        return "off" if self.traces == "calls" and not self.memory.enabled else self.traces
 
     @property
     def secret_files(self) -> dict[Path, str]:

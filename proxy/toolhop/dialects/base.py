@@ -20,6 +20,8 @@ _FORMATS = ("response_format", "json_schema", "grammar")
 class Renderer(Protocol):
     """Writes a turn's events as one reply: frames of server-sent events, or one JSON body."""
 
+    id: str
+
     def stream(self, events: Sequence[Event]) -> bytes:
         """Return the frames for these events. Empty means that nothing is to be sent yet."""
 

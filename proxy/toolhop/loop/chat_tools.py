@@ -29,6 +29,7 @@ MOST_TOOLS = 20
 SHORT_ANSWER_CHARACTERS = 200
 SYSTEM_CHARACTERS = 20_000
 READING_SECONDS = 0.002
+CUT_RESULT = "reads on in a cut result"
 
 
 def added_tools(
@@ -37,14 +38,15 @@ def added_tools(
     rounds: Sequence[Round],
     translated: Mapping[str, Needs],
     share: float = 1,
-) -> list[Tool]:
-    """`translated` has the needs of messages in other languages, by their digests.
+) -> list[tuple[Tool, str]]:
+    """Return each tool with the reason why it was last wanted.
 
+    `translated` has the needs of messages in other languages, by their digests.
     `share` is how much of their usual room the tools may take.
     """
     if toolset.finder is None:
         has_cut = any(can_be_read_on(c.result) for c in calls_in([*history.rounds(), *rounds]))
-        return [*toolset.helpers] if has_cut else []
+        return [(tool, CUT_RESULT) for tool in toolset.helpers if has_cut]
 
     chat = _ChatTools(toolset, toolset.finder, share)
     recalled: dict[int, list[Round]] = defaultdict(list)
@@ -58,10 +60,11 @@ def added_tools(
             needs = toolset.finder.read(*question).needs
             if question[0] in translated:
                 needs = *translated[question[0]], *_clear(needs)
-            chat.meet(needs)
+            which = "the" if exchange is history.current else "an earlier"
+            chat.meet(needs, f"matches {which} question")
         if previous and chat.is_empty:
             # As in "Yes, please", or a follow-up to a question that the client no longer sends.
-            chat.meet(_needs_of_answer(toolset.finder, previous))
+            chat.meet(_needs_of_answer(toolset.finder, previous), "matches an earlier answer")
         for call in calls_in(recalled.pop(exchange.start, ())):
             chat.follow(call)
         previous = exchange
@@ -130,24 +133,25 @@ class _ChatTools:
         self._always = {tool.name for tool in toolset.offered}
         self._last_used: dict[str, int] = {}
         """When each tool was last wanted, in the order in which the prompt lists them."""
+        self._reasons: dict[str, str] = {}
         self._step = 0
         self.is_empty = True
         """No message or call has asked for a tool yet."""
         self._helpers_at: int | None = None
         """The place in the list of the tool that reads on in a cut result."""
 
-    def tools(self) -> list[Tool]:
-        tools = [self._finder.shown(name)[0] for name in self._last_used]
+    def tools(self) -> list[tuple[Tool, str]]:
+        tools = [(self._finder.shown(name)[0], self._reasons[name]) for name in self._last_used]
         if (place := self._helpers_at) is not None:
-            tools[place:place] = self._toolset.helpers
+            tools[place:place] = [(tool, CUT_RESULT) for tool in self._toolset.helpers]
         return tools
 
     def begin_with(self, needs: Needs) -> None:
         """Add the tools that the system text names, which say nothing of the chat's subject."""
-        self.meet(needs)
+        self.meet(needs, "named in the system text")
         self.is_empty = True
 
-    def meet(self, needs: Iterable[Need]) -> None:
+    def meet(self, needs: Iterable[Need], reason: str) -> None:
         """Add tools for a message. That costs a chat its cache, so it takes a clear match."""
         wanted: list[str] = []
         for need in needs:
@@ -159,24 +163,25 @@ class _ChatTools:
                 wanted.append(enough[0])
             elif need.is_clear or self.is_empty:
                 wanted += names
-        self._want(wanted)
+        self._want(wanted, reason)
 
     def follow(self, call: CallRecord) -> None:
         if call.name == SEARCH_TOOL and call.state is not CallState.REFUSED:
             arguments = msgspec.json.decode(call.arguments)
-            self._want(self._finder.search(str(arguments.get("query", ""))))
+            self._want(self._finder.search(str(arguments.get("query", ""))), "found by a search")
         elif call.name in self._toolset.tools:
-            self._want([call.name])
+            self._want([call.name], "called before")
         elif call.name != READ_TOOL:  # Earlier releases called tools through `toolhop_call_tool`.
-            self._want([name for _, name in call.uses[:1]])
+            self._want([name for _, name in call.uses[:1]], "called before")
         if self._helpers_at is None and can_be_read_on(call.result):
             self._helpers_at = len(self._last_used)
 
-    def _want(self, names: Sequence[str]) -> None:
+    def _want(self, names: Sequence[str], reason: str) -> None:
         self.is_empty = self.is_empty and not names
         self._step += 1
         used, count = self._last_used, len(self._last_used)
         names = [*dict.fromkeys(n for n in names if n in self._toolset.tools)]
+        self._reasons |= dict.fromkeys(names, reason)
         used |= {name: self._step for name in names if name not in self._always}
         if len(used) == count or self._fits(1):
             return

@@ -1,6 +1,6 @@
 """One request's tools, and which of them each round offers under its `tool_choice`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec import Raw
 
@@ -10,12 +10,14 @@ from toolhop.catalog.helpers import SEARCH_TOOL
 from toolhop.catalog.runner import Runner
 from toolhop.catalog.toolset import Toolset, definition, definitions
 from toolhop.errors import BadRequest
+from toolhop.events import OfferedTools
 from toolhop.history.history import History
 from toolhop.history.records import Round
 from toolhop.json_data import Json
 from toolhop.loop.chat_tools import added_tools
 from toolhop.loop.request import Request
 from toolhop.replies import ToolCall
+from toolhop.telemetry.redaction import redact_text
 
 SHARE_OF_FULL_CONTEXT = 0.25
 
@@ -35,6 +37,7 @@ class RoundTools:
         self._named: dict[str, Raw] | None = None
         self._added: dict[str, Raw] = {}
         """The tools that this chat has come to need."""
+        self._why_added: dict[str, str] = {}
         self.translated: Mapping[str, Needs] = {}
         """What the messages in other languages call for, by their digests."""
         self._share = 1.0
@@ -51,8 +54,9 @@ class RoundTools:
         toolset = self._toolset
         added = added_tools(toolset, self._history, rounds, self.translated, self._share)
         if added or self._added:
-            names = (tool.name for tool in added)
-            self._added = dict(zip(names, definitions(added, toolset.offered), strict=True))
+            self._why_added = {tool.name: reason for tool, reason in added}
+            defined = definitions((tool for tool, _ in added), toolset.offered)
+            self._added = dict(zip(self._why_added, defined, strict=True))
 
     def shrink(self, rounds: Sequence[Round]) -> bool:
         """Keep only a chat's latest tools, for a full context. Return whether that saved room."""
@@ -92,6 +96,24 @@ class RoundTools:
             return {"tools": tools, "tool_choice": "none"}
         return {"tools": tools} if tools else {}
 
+    def reasons(self, body: Json) -> OfferedTools:
+        """Say which tools a request to the model holds, and why."""
+        always, allowed = self._toolset.reasons, self.allowed.tools
+        if "tools" not in body:
+            return OfferedTools({}, len(allowed))
+        if body.get("tool_choice") == "required" and (forced := self.forced(first=True)):
+            by_reason = {"required by `tool_choice`": _masked(forced)}
+        elif self._theirs or self._added or self._toolset is not self.allowed:
+            by_reason = dict(always.by_reason)
+            if self._theirs:
+                by_reason["the client's own"] = _masked(self._theirs)
+            for name, reason in self._why_added.items():
+                by_reason[reason] = [*by_reason.get(reason, ()), name]
+        else:
+            return always
+        shown = sum(name in allowed for names in by_reason.values() for name in names)
+        return OfferedTools(by_reason, len(allowed) - shown)
+
     def split(self, calls: Sequence[ToolCall]) -> tuple[list[ToolCall], list[ToolCall]]:
         """Return the calls that toolhop is to run, and those of the client's own tools."""
         theirs = self._request.client_tools
@@ -107,3 +129,8 @@ class RoundTools:
         if tool := self._toolset.get(name):
             return definition(tool, with_instructions=True)
         raise BadRequest(f'tool_choice names "{name}", which is not on offer.', "tool_choice")
+
+
+def _masked(names: Iterable[str]) -> list[str]:
+    """Mask and bound names that a client chose."""
+    return redact_text("\n".join(names)).split("\n")

@@ -236,7 +236,7 @@ class RoundRunner:
                 caller, theirs = self._tools.scope.caller, self._request.client_tools
                 size = self._tools.size()
                 body["tools"] = await offload(caller, size, simplified, body["tools"], theirs)
-            await output.send([RoundStarted(body)])
+            await output.send([RoundStarted(body, self._tools.reasons(body))])
             return body
 
         def read(stream: ReplyStream) -> Awaitable[HeldReply]:

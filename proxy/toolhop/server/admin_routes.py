@@ -6,15 +6,20 @@ from typing import TypeVar, cast, get_args
 
 from aiohttp import web
 
+from toolhop.auth import owner
 from toolhop.errors import ApiError, BadRequest
+from toolhop.evaluation.from_trace import NoCase, NoQuestion, case_from
 from toolhop.events import Status
 from toolhop.server.context import Handler, RequestContext
 from toolhop.server.middleware import Route
+from toolhop.server.tool_api.scope import toolset_of
 from toolhop.spelling import did_you_mean
 from toolhop.surrogates import repair_text
 from toolhop.telemetry import audit, usage_report
-from toolhop.telemetry.activity import DAYS
+from toolhop.telemetry.activity import DAYS, OUTCOMES, TraceFilter
 from toolhop.telemetry.journal import WholeKey
+from toolhop.telemetry.trace import Trace
+from toolhop.telemetry.trace_access import Reader
 
 T = TypeVar("T")
 
@@ -51,10 +56,57 @@ async def metrics(context: RequestContext) -> web.Response:
 
 
 async def activity(context: RequestContext) -> web.Response:
+    key, held_since = _view(context)
+    wanted = TraceFilter(
+        key=key,
+        user=_parameter(context, "user", str),
+        tool=_parameter(context, "tool", str),
+        outcome=_parameter(context, "outcome", _one_of(*OUTCOMES)),
+        search=_parameter(context, "search", str.strip),
+        since=max(_parameter(context, "since", audit.read_time) or 0, held_since),
+        before=_parameter(context, "before", audit.read_time),
+    )
     limit = _parameter(context, "limit", _count(MAX_LIMIT)) or 50
-    before = _parameter(context, "before", audit.read_time)
-    requests = await context.app.activity.recent(*_view(context), before, limit, context.caller)
+    requests = await context.app.activity.recent(wanted, limit, await _reader(context))
     return context.json({"requests": requests})
+
+
+async def trace(context: RequestContext) -> web.Response:
+    return context.json(await _trace(context))
+
+
+async def case(context: RequestContext) -> web.Response:
+    ask = repair_text(context.http.query.get("ask", "")).strip()
+    try:
+        text = case_from(await _trace(context), [ask] if ask else [])
+    except NoCase as error:
+        raise BadRequest(str(error), "ask" if isinstance(error, NoQuestion) else None) from None
+    return web.Response(text=text, content_type="application/yaml", headers=context.headers)
+
+
+async def owner_session(context: RequestContext) -> web.Response:
+    """Trade the token in the owner's link for a lasting secret."""
+    secret = await owner.redeem(context.app.store, context.http.headers.get(owner.HEADER, ""))
+    if secret is None:
+        message = "This link has been used or has expired. Restart `toolhop serve` for a new one."
+        raise ApiError(403, message, code="link_used")
+    return context.json({"secret": secret})
+
+
+async def _trace(context: RequestContext) -> Trace:
+    asked, reader = context.http.match_info["id"], await _reader(context)
+    if found := await context.app.activity.get(asked, reader, *_view(context)):
+        return found
+    raise ApiError(404, f"No request of the last {DAYS} days has this id.", code="not_found")
+
+
+async def _reader(context: RequestContext) -> Reader | None:
+    """Return None for the owner, who has opened the link that `toolhop serve` printed."""
+    app, secret = context.app, context.http.headers.get(owner.HEADER, "")
+    if not app.access.keys_required and await owner.is_owner(app.store, secret):
+        return None
+    toolset = await toolset_of(app, context.caller)
+    return Reader(context.caller, toolset.permits, app.access.keys_required)
 
 
 async def summary(context: RequestContext) -> web.Response:
@@ -161,14 +213,17 @@ def _taking(handler: Handler, *known: str) -> Handler:
     return handle
 
 
-_CALL_FILTERS = ("key", "user", "tool", "outcome", "request_id", "since", "before", "limit")
+_FILTERS = ("key", "user", "tool", "outcome", "since", "before", "limit")
 _USAGE_FILTERS = ("key", "person", "tool", "since", "before")
 
 ROUTES = [
     Route("GET", "/me", _taking(me)),
     Route("GET", "/metrics", _taking(metrics), exempt_from_overload=True),
-    Route("GET", "/activity", _taking(activity, "key", "before", "limit")),
+    Route("GET", "/activity", _taking(activity, *_FILTERS, "search")),
     Route("GET", "/activity/summary", _taking(summary, "key", "seconds")),
-    Route("GET", "/audit", _taking(calls, *_CALL_FILTERS, "person", "format")),
+    Route("GET", "/activity/{id}", _taking(trace)),
+    Route("GET", "/activity/{id}/case", _taking(case, "ask")),
+    Route("POST", "/owner", _taking(owner_session), public=True),
+    Route("GET", "/audit", _taking(calls, *_FILTERS, "request_id", "person", "format")),
     Route("GET", "/usage", _taking(usage, *_USAGE_FILTERS, "by", "format")),
 ]

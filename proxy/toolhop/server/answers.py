@@ -23,7 +23,9 @@ from toolhop.server.context import RequestContext
 from toolhop.server.hosted_tools import check_hosted
 from toolhop.server.middleware import reported
 from toolhop.server.stalls import write_or_disconnect
-from toolhop.telemetry.trace import TurnTracer
+from toolhop.server.tool_api.scope import toolset_of
+from toolhop.telemetry.prompts import Transcript
+from toolhop.telemetry.tracer import TurnTracer
 
 STREAM_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",
@@ -50,6 +52,7 @@ async def answer(
     task = headers.get("X-Toolhop-Task", "").strip().lower()
     request.background = is_background(request, declared=task not in ("", "none", "{{task}}"))
     request.wants_events = _wants_events(context)
+    context.trace.reply_id = renderer.id
     if request.stream:
         return await _Stream(context, renderer).answer(request)
     events: list[Event] = []
@@ -81,7 +84,12 @@ def _wants_events(context: RequestContext) -> bool:
 
 
 async def _run(context: RequestContext, request: Request, send: Sink) -> None:
-    caller, tracer = context.caller.with_user(request.user), TurnTracer(context.trace)
+    caller, level = context.caller.with_user(request.user), context.app.config.trace_level
+    if level == "full":
+        tools = (await toolset_of(context.app, caller)).tools.values()
+        allowed = tuple((tool.source, tool.listed.name) for tool in tools)
+        context.transcript = Transcript(allowed, request.size)
+    tracer = TurnTracer(context.trace, level, context.transcript)
     context.trace.user, context.trace.model = caller.user, request.model
 
     def trace_and_send(events: list[Event]) -> Awaitable[None]:

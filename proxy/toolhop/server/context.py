@@ -15,6 +15,7 @@ from toolhop.server.body_size import CONVERSATION, BodyLimits
 from toolhop.server.public_url import address_of
 from toolhop.server.upload import Upload
 from toolhop.store.files import FileStore
+from toolhop.telemetry.prompts import Transcript
 from toolhop.telemetry.trace import Trace
 
 T = TypeVar("T")
@@ -34,6 +35,8 @@ class RequestContext:
     deadline: asyncio.Timeout | None = None
     """The time limit on its turn, while that runs."""
     is_shutting_down: bool = False
+    transcript: Transcript | None = None
+    """Its turn's prompts and answers, under `traces: full`."""
 
     def end_for_shutdown(self) -> None:
         """End its answer now, since the server is stopping."""

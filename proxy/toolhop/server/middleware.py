@@ -1,7 +1,6 @@
 """What happens around every handler: access, limits, CORS, errors and the request's record."""
 
 import asyncio
-import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,10 +16,10 @@ from toolhop.server.allowance import Allowance, overloaded
 from toolhop.server.context import Handler, RequestContext
 from toolhop.server.upload import Upload, Uploads
 from toolhop.telemetry import trace
+from toolhop.telemetry.ids import new_request_id
 from toolhop.telemetry.logs import log, request_id
 from toolhop.telemetry.redaction import redact_text
 
-HUNG_UP = 499
 RESERVED_PLACES = 1 / 15
 _UNIDENTIFIED = Caller()
 _READING = ("GET", "HEAD")
@@ -53,8 +52,8 @@ class RequestMiddleware:
         return connection in self._requests
 
     async def handle(self, route: Route, http: web.Request) -> web.StreamResponse:
-        request_id.set(identifier := f"{random.getrandbits(48):012x}")
-        trace.current.set(record := trace.Trace(identifier, time.time()))
+        request_id.set(identifier := new_request_id(now := time.time()))
+        trace.current.set(record := trace.Trace(identifier, now))
         app, task = self._versions.enter(), http.task
         headers, upload = {"X-Request-Id": identifier}, Upload(http, self._uploads, record)
         context = RequestContext(http, app, self._versions, _UNIDENTIFIED, headers, record, upload)
@@ -153,7 +152,7 @@ async def _within_limits(
 def _record(route: Route, context: RequestContext) -> None:
     record, http = context.trace, context.http
     if not record.status:
-        record.status, record.error = HUNG_UP, "The client hung up."
+        record.status, record.error = trace.HUNG_UP, "The client hung up."
     elif record.status >= 400 and record.error is None:
         record.error = f"HTTP {record.status}"
     context.app.metrics.ended(route.path, record)
@@ -163,7 +162,7 @@ def _record(route: Route, context: RequestContext) -> None:
         record.path = route.path if route.path == http.path else redact_text(http.path, 200)
         record.user = record.user and redact_text(record.user, 200)
         record.model = record.model and redact_text(record.model, 200)
-        context.app.activity.record(record, context.caller)
+        context.app.activity.record(record, context.caller, context.transcript)
     quiet = record.status < 400 and (route.public or http.method in _READING)
     milliseconds = round(record.seconds * 1000, 1)
     path = route.path if route.is_link else http.path

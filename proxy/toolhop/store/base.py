@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, Protocol
 
 from toolhop.store.quota import QuotaDecision, QuotaRequest
 
-Space = Literal["memory", "responses", "routes", "accounts", "keys"]
+Space = Literal["memory", "responses", "routes", "accounts", "owner", "keys"]
 """A namespace of entries. Those in `keys` stay until they are deleted. The other spaces share one
 size limit, past which entries are evicted by the rules in format.py."""
 
@@ -100,6 +100,12 @@ class Store(Protocol):
         """Drop a journal's oldest lines until it is within both bounds.
 
         For the audit trail's size, they are the oldest of whichever owner holds most.
+        """
+
+    async def erase(self, journal: JournalName, owner: str | None = None) -> int:
+        """Erase a journal, or one owner's lines in it. Return how many were erased.
+
+        That includes the owner's people, whose names are the owner's, a line break and an id.
         """
 
     async def close(self) -> None: ...

@@ -113,9 +113,7 @@ class SqliteStore:
         await self._delete("entries", "space = ? AND +expires <= ?", space, time.time())
         gone = await self._delete("entries", "space = ? AND owner = ifnull(?, owner)", space, owner)
         await self._db.write(sqlite_shares.delete_empty, large=True)
-        # Deleted rows are zeroed, but not the copies that SQLite leaves when it moves rows about.
-        await self._db.run(lambda db: db.execute("VACUUM").fetchall(), large=True)
-        await self._db.erase_wal()
+        await self._erase_copies()
         return gone
 
     async def claim(self, process: str, requests: Sequence[QuotaRequest]) -> list[QuotaDecision]:
@@ -164,6 +162,12 @@ class SqliteStore:
                 left -= freed
                 await _let_others_write()
 
+    async def erase(self, journal: JournalName, owner: str | None = None) -> int:
+        where = "journal = ? AND ifnull(instr(owner || char(10), ? || char(10)) = 1, TRUE)"
+        gone = await self._delete("lines", where, journal, owner)
+        await self._erase_copies()
+        return gone
+
     async def close(self) -> None:
         if self._sweeper:
             self._sweeper.cancel()
@@ -178,6 +182,11 @@ class SqliteStore:
         if not self._sweeper:
             self._sweeper = asyncio.create_task(self._keep_sweeping())
         return self._database
+
+    async def _erase_copies(self) -> None:
+        """Deleted rows are zeroed, but not the copies that SQLite leaves when it moves rows."""
+        await self._db.run(lambda db: db.execute("VACUUM").fetchall(), large=True)
+        await self._db.erase_wal()
 
     async def _change(self, space: Space, work: Work[T], size: int = 0) -> T:
         result = await self._db.write(work, size)

@@ -345,6 +345,18 @@ function op.read(journal, since, before, after, limit, owner)
   return {#index > 0 and cjson.encode(index) or '[]', table.concat(values)}
 end
 
+local function drop_line(journal, serial)
+  local lines, writers = named('lines', journal), named('writers', journal)
+  local size, owner, _, is_shared = cmsgpack.unpack(call('HGET', lines, serial))
+  call('HDEL', lines, serial)
+  if is_shared and tonumber(call('ZINCRBY', writers, -size, owner)) == 0 then
+    call('ZREM', writers, owner)
+  end
+  call('ZREM', named('times', journal), serial)
+  call('ZREM', named('times', journal, owner), serial)
+  call('HINCRBY', STATE, journal, -size)
+end
+
 -- Returns 1 while there is more to trim.
 function op.trim(journal, since, max_bytes)
   local times, lines = named('times', journal), named('lines', journal)
@@ -354,22 +366,28 @@ function op.trim(journal, since, max_bytes)
     if not serial or (tonumber(at) >= tonumber(since) and not exceeds(journal, max_bytes)) then
       return 0
     end
-    local size, owner, _, is_shared = cmsgpack.unpack(call('HGET', lines, serial))
+    local _, _, _, is_shared = cmsgpack.unpack(call('HGET', lines, serial))
     -- Lines of earlier releases are in nobody's total, so they go first.
     if is_shared and tonumber(at) >= tonumber(since) then
       local largest = call('ZREVRANGE', writers, 0, 0)[1]
       serial = call('ZRANGE', named('times', journal, largest), 0, 0)[1]
-      size, owner, _, is_shared = cmsgpack.unpack(call('HGET', lines, serial))
     end
-    call('HDEL', lines, serial)
-    if is_shared and tonumber(call('ZINCRBY', writers, -size, owner)) == 0 then
-      call('ZREM', writers, owner)
-    end
-    call('ZREM', times, serial)
-    call('ZREM', named('times', journal, owner), serial)
-    call('HINCRBY', STATE, journal, -size)
+    drop_line(journal, serial)
   end
   return 1
+end
+
+-- Erases a batch of lines. Returns the next cursor, and how many.
+function op.erase(journal, cursor, owner)
+  local page, gone = call('HSCAN', named('lines', journal), cursor, 'COUNT', BATCH), 0
+  for i = 1, #page[2], 2 do
+    local _, writer = cmsgpack.unpack(page[2][i + 1])
+    if not owner or string.match(writer, '^[^\n]*') == owner then
+      drop_line(journal, page[2][i])
+      gone = gone + 1
+    end
+  end
+  return {page[1], gone}
 end
 
 -- From format 1: write the entry that `FORMAT_1_MEMORY` in format.py describes.

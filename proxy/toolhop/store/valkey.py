@@ -86,12 +86,7 @@ class ValkeyStore:
         return await self.get(space, await self._run("keys", space))
 
     async def clear(self, space: Space, owner: str | None = None) -> int:
-        cursor, total = b"0", 0
-        while True:
-            cursor, gone = await self._run("clear", space, cursor, *_optional(owner))
-            total += int(gone)
-            if cursor == b"0":
-                return total
+        return await self._delete_all("clear", space, owner)
 
     async def claim(self, process: str, requests: Sequence[QuotaRequest]) -> list[QuotaDecision]:
         reply = await self._run("claim", process, msgspec.json.encode(requests))
@@ -130,6 +125,9 @@ class ValkeyStore:
         while await self._run("trim", journal, time.time() - seconds, max_bytes):
             pass
 
+    async def erase(self, journal: JournalName, owner: str | None = None) -> int:
+        return await self._delete_all("erase", journal, owner)
+
     async def close(self) -> None:
         self._closed = True
         if self._prober:
@@ -163,6 +161,15 @@ class ValkeyStore:
             while full:
                 full = await self._run("evict", self._max_bytes)
         return taken
+
+    async def _delete_all(self, operation: str, name: str, owner: str | None) -> int:
+        """Repeat an operation that scans one batch, and return how much it deleted in all."""
+        cursor, total = b"0", 0
+        while True:
+            cursor, gone = await self._run(operation, name, cursor, *_optional(owner))
+            total += int(gone)
+            if cursor == b"0":
+                return total
 
     async def _run(self, *arguments: bytes | str | float, size: int = 0) -> Any:
         """Run one of the script's operations, at most once. It sends about `size` bytes."""

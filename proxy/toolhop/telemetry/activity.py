@@ -1,24 +1,68 @@
-"""The record of recent requests, behind `/activity` and `/activity/summary`."""
+"""The record of recent requests, behind `/activity` and `toolhop trace`."""
 
+import asyncio
 import math
 import time
 from collections import Counter
+from collections.abc import AsyncIterator, Callable
+from functools import partial
 
 import msgspec
+from msgspec import UNSET, Struct
 
 from toolhop.caller import Caller
 from toolhop.config import AuditConfig
 from toolhop.json_data import Json
+from toolhop.offload import offload
+from toolhop.patterns import matches
 from toolhop.store.base import Line, Store
-from toolhop.telemetry.journal import WITHHELD, Journal, is_withheld, key_of, owner_of
-from toolhop.telemetry.trace import ToolStep, Trace
+from toolhop.telemetry import prompts
+from toolhop.telemetry.ids import read_id
+from toolhop.telemetry.journal import Journal, key_of, owner_of
+from toolhop.telemetry.redaction import redact_text
+from toolhop.telemetry.trace import HUNG_UP, ToolStep, Trace
+from toolhop.telemetry.trace_access import Reader, drop_prompts, person_of, withhold
 
 DAYS = 7
-MEGABYTES = 32
+MEGABYTES = 64
 BUCKETS = 60
 
+CALL_PROBLEMS = ("unknown", "error", "refused", "not_started", "invalid", "unconfirmed")
+"""The outcomes of a call that did not succeed, gravest first."""
+OUTCOMES = ("ok", "failed", "stopped", *CALL_PROBLEMS)
 
-class _Totals(msgspec.Struct, gc=False):
+
+class TraceFilter(Struct, frozen=True, kw_only=True):
+    key: str | None = None
+    user: str | None = None
+    """A person as the client names them, or their verified e-mail address."""
+    tool: str | None = None
+    """A tool's name, a source's or a glob."""
+    outcome: str | None = None
+    """The request's outcome, or that of one of its calls: of `tool`, if that is given."""
+    search: str | None = None
+    """An id, or a part of the name of a key, a person, a model or a tool that was called."""
+    since: float = 0
+    before: float | None = None
+
+    def admits(self, trace: Trace) -> bool:
+        calls = trace.calls
+        if self.tool:
+            calls = [call for call in calls if matches((self.tool,), call.name, call.source)]
+        outcomes = [call.outcome for call in calls if self.tool or call.outcome != "ok"]
+        if not self.tool or trace.outcome in ("failed", "stopped"):
+            outcomes.append(trace.outcome or "")
+        names = [trace.key, trace.user, trace.email or "", trace.model]
+        names += (call.name for call in trace.calls)
+        return (
+            self.user in (None, trace.email, trace.user, *trace.user.split("/"))
+            and (not self.tool or bool(calls))
+            and self.outcome in (None, *outcomes)
+            and (not self.search or self.search.casefold() in "\n".join(names).casefold())
+        )
+
+
+class _Totals(Struct, gc=False):
     """The fields of a stored `Trace` that the summary needs."""
 
     error: str | None
@@ -27,7 +71,8 @@ class _Totals(msgspec.Struct, gc=False):
     completion_tokens: int
 
 
-_decode = msgspec.json.Decoder(_Totals).decode
+_decode_totals = msgspec.json.Decoder(_Totals).decode
+_decode = msgspec.json.Decoder(Trace).decode
 
 
 class Activity(Journal):
@@ -35,23 +80,69 @@ class Activity(Journal):
 
     def __init__(self, store: Store, bounds: AuditConfig) -> None:
         super().__init__(store, "requests", min(DAYS, bounds.days), min(MEGABYTES, bounds.max_mb))
+        self._last_prompts = prompts.LastPrompts()
+        self._copying: set[asyncio.Task[None]] = set()
+        self._running: Counter[str] = Counter()
+        """The number of calls in progress, by their request's id."""
+        self._delayed: dict[str, Callable[[], None]] = {}
 
-    def record(self, trace: Trace, caller: Caller) -> None:
-        self.add(Line(trace.at, owner_of(caller), msgspec.json.encode(trace)))
+    def call_started(self, trace: Trace) -> None:
+        self._running[trace.id] += 1
 
-    async def recent(
-        self, key: str | None, since: float, before: float | None, limit: int, reader: Caller
-    ) -> list[msgspec.Raw]:
-        found: list[msgspec.Raw] = []
-        async for line in self.read(key, since, before, limit + 1):
-            value = _without_arguments(line) if is_withheld(line, reader) else line.value
-            found.append(msgspec.Raw(value))
+    def call_finished(self, trace: Trace) -> None:
+        self._running[trace.id] -= 1
+        if self._running[trace.id] <= 0:
+            del self._running[trace.id]
+            if record := self._delayed.pop(trace.id, None):
+                record()
+
+    def record(self, trace: Trace, caller: Caller, transcript: prompts.Transcript | None) -> None:
+        if trace.id in self._running:  # A call with a side effect outlasts a client that hangs up.
+            self._delayed[trace.id] = partial(self.record, trace, caller, transcript)
+            return
+        if person := caller.verified:
+            trace.person = person_of(caller)
+            trace.email = redact_text(person.email, 200) if person.email else UNSET
+        if transcript is None:
+            self.add(Line(trace.at, owner_of(caller), msgspec.json.encode(trace)))
+        else:
+            task = asyncio.create_task(self._record_in_full(trace, caller, transcript))
+            self._copying.add(task)
+            task.add_done_callback(self._copying.discard)
+
+    async def close(self) -> None:
+        if self._copying:
+            await asyncio.wait(self._copying)
+        await super().close()
+
+    async def recent(self, wanted: TraceFilter, limit: int, reader: Reader | None) -> list[Trace]:
+        """List requests, newest first, without their results and prompts."""
+        found: list[Trace] = []
+        async for trace in self._find(wanted, limit, reader):
+            drop_prompts(trace)
+            for call in trace.calls:
+                call.result = None
+            found.append(trace)
             if len(found) == limit:
                 break
         return found
 
+    async def get(
+        self, any_id: str, reader: Reader | None, key: str | None = None, since: float = 0
+    ) -> Trace | None:
+        """Return a request by its own id or its reply's, with its first prompt made whole."""
+        if not read_id(any_id):
+            return None
+        wanted = TraceFilter(search=any_id, key=key, since=since)
+        trace = await anext(self._find(wanted, 1, reader), None)
+        if trace and (first := next((s.prompt for s in trace.model_rounds if s.prompt), None)):
+            earlier = await self.get(first.follows, None)
+            before = prompts.last_messages(earlier) if earlier else []
+            first.messages, first.follows = prompts.whole_messages(first, before), ""
+        return trace
+
     async def summary(self, key: str | None, since: float, seconds: int) -> Json:
-        """Sum up the last `seconds`, by time and by key."""
+        """Sum up the last `seconds`, in all, by time and by key."""
         # Buckets start at multiples of their width, so that they do not shift between polls.
         width = math.ceil(seconds / BUCKETS)
         last = int(time.time() // width)
@@ -60,7 +151,7 @@ class Activity(Journal):
         errors: Counter[int] = Counter()
         keys: dict[str, list[int]] = {}
         async for line in self.read(key, max(since, first * width), (last + 1) * width):
-            request, number = _decode(line.value), int(line.at // width)
+            request, number = _decode_totals(line.value), int(line.at // width)
             times[number].append(request.seconds)
             errors[number] += request.error is not None
             sums = keys.setdefault(key_of(line), [0, 0, 0])
@@ -68,18 +159,50 @@ class Activity(Journal):
             sums[1] += request.prompt_tokens
             sums[2] += request.completion_tokens
         fields = ("key", "requests", "prompt_tokens", "completion_tokens")
+        every = [each for bucket in times.values() for each in bucket]
         return {
+            "total": _bucket(first * width, sorted(every), errors.total()),
             "buckets": [_bucket(n * width, sorted(times[n]), errors[n]) for n in times],
             "keys": [dict(zip(fields, (name, *keys[name]), strict=True)) for name in sorted(keys)],
         }
 
+    async def _record_in_full(
+        self, trace: Trace, caller: Caller, transcript: prompts.Transcript
+    ) -> None:
+        size = transcript.size * len(transcript.rounds) + sum(map(len, transcript.answer))
+        chat = await offload(caller, size, prompts.chat_of, transcript, caller)
+        last = self._last_prompts.get(chat)
+        last = await offload(caller, size, prompts.add_prompts, trace, transcript, last)
+        self._last_prompts.put(chat, last)
+        self.record(trace, caller, None)
 
-def _without_arguments(line: Line) -> bytes:
-    trace = msgspec.json.decode(line.value, type=Trace)
-    for step in trace.steps:
-        if isinstance(step, ToolStep):
-            step.arguments = WITHHELD
-    return msgspec.json.encode(trace)
+    async def _find(
+        self, wanted: TraceFilter, limit: int, reader: Reader | None
+    ) -> AsyncIterator[Trace]:
+        since, before, start = wanted.since, wanted.before, b""
+        if by_id := read_id(wanted.search or ""):
+            since, before = max(since, by_id[1]), by_id[2] or before
+            start = b'{"id":"%b"' % by_id[0].encode()
+            wanted = msgspec.structs.replace(wanted, search=None)
+        async for line in self.read(wanted.key, since, before, limit + 1):
+            if not line.value.startswith(start):
+                continue
+            trace = _decode(line.value)
+            trace.outcome = _outcome(trace)
+            if wanted.admits(trace):
+                if reader:
+                    withhold(trace, line, reader)
+                trace.person = trace.uses = UNSET
+                yield trace
+
+
+def _outcome(trace: Trace) -> str:
+    if trace.status == HUNG_UP:
+        return "stopped"
+    outcomes = {step.outcome for step in trace.steps if isinstance(step, ToolStep)}
+    problem = next((each for each in CALL_PROBLEMS if each in outcomes), None)
+    # `/tools/NAME` reports a call's failure as its own, and the call's outcome says more.
+    return "failed" if trace.error and (trace.rounds or not problem) else problem or "ok"
 
 
 def _bucket(at: int, times: list[float], errors: int) -> Json:

@@ -1,4 +1,4 @@
-"""Prepares text from callers and models for the audit trail: removes secrets and caps its size."""
+"""Prepares callers' and models' text for the audit trail and traces: masks it and caps its size."""
 
 import math
 import re
@@ -42,9 +42,9 @@ def redact_text(text: str, max_length: int = MAX_TEXT) -> str:
     return repair_text(text)
 
 
-def redact(arguments: Mapping[str, Any]) -> Any:
-    """Return a copy of a call's arguments that is valid JSON of bounded size, without secrets."""
-    return _RedactingCopier().copy(arguments, MAX_DEPTH)
+def redact(value: Mapping[str, Any], total: int = MAX_TOTAL, text: int = MAX_TEXT) -> Any:
+    """Return a copy that is valid JSON without secrets, with bounds on its size and each text's."""
+    return _RedactingCopier(total, text).copy(value, MAX_DEPTH)
 
 
 def _is_secret(name: str) -> bool:
@@ -56,10 +56,11 @@ def _mask_url_parameter(found: re.Match[str]) -> str:
 
 
 class _RedactingCopier:
-    """Copies nested values, and counts how many characters of `MAX_TOTAL` are left."""
+    """Copies nested values, and counts how many characters of `total` are left."""
 
-    def __init__(self) -> None:
-        self._room = MAX_TOTAL
+    def __init__(self, total: int, longest_text: int) -> None:
+        self._room = total
+        self._longest_text = longest_text
 
     def copy(self, value: object, depth: int) -> Any:
         self._room -= 8
@@ -74,7 +75,7 @@ class _RedactingCopier:
         # `str` raises for an integer with thousands of digits.
         text = CUT if isinstance(value, int) and value.bit_length() > 4096 else str(value)
         # Always allow 200 characters, so that long arguments cannot hide a later one.
-        text = redact_text(text, min(max(self._room, 200), MAX_TEXT))
+        text = redact_text(text, min(max(self._room, 200), self._longest_text))
         self._room -= len(text)
         return text
 

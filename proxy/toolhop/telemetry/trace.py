@@ -1,45 +1,73 @@
-"""What one request did: its rounds, calls, tokens and times. No prompt or answer is in it."""
+"""What one request did: its rounds, calls, tokens and times.
+
+These structs are stored. A field may be added with a default, but not renamed or removed.
+"""
 
 import time
 from contextvars import ContextVar
+from typing import Any
 
-import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from toolhop.errors import ApiError, UpstreamError
-from toolhop.events import (
-    CallStarted,
-    ClientCall,
-    Done,
-    Event,
-    Reasoning,
-    RoundFinished,
-    RoundStarted,
-    Text,
-)
+from toolhop.json_data import Json
 from toolhop.replies import Usage
-from toolhop.telemetry.audit import AuditEntry
-from toolhop.telemetry.redaction import CUT, redact_text
-from toolhop.tokens import tokens_in
+from toolhop.telemetry.redaction import redact_text
 
 MAX_STEPS = 200
-MAX_ARGUMENTS = 300
+HUNG_UP = 499
+
+Uses = tuple[tuple[str, str], ...]
+"""Tools, each as its source and its name there."""
 
 
-class RoundStep(Struct, tag="round", gc=False):
+class Prompt(Struct, omit_defaults=True, gc=False):
+    """What a round sent to the model server, less what the prompt before it held too."""
+
+    messages: list[Any]
+    """Each is a message, None for one that there was no room for, or `[start, stop]` for a run of
+    the messages in the prompt before."""
+    fields: Json = {}
+    """The request's other fields, where they differ from the round before."""
+    follows: str = ""
+    """In a first round, the id of the request whose last prompt is the one before."""
+
+
+class RoundStep(Struct, tag="round", omit_defaults=True, gc=False):
     start: float
     seconds: float
     prompt_tokens: int
     completion_tokens: int
     cached_tokens: int
+    finish: str = ""
+    error: str = ""
+    tools: dict[str, list[str]] | None = None
+    """The tools in the prompt, by the reason for each. None if they are as in the round before."""
+    tools_left_out: int = 0
+    """How many more tools the caller may use."""
+    calls: tuple[str, ...] = ()
+    """The tools that the model called, the client's own included."""
+    prompt: Prompt | None = None
+    reply: Json | None = None
 
 
-class ToolStep(Struct, tag="tool", gc=False):
+class ToolStep(Struct, tag="tool", omit_defaults=True, gc=False):
     start: float
     seconds: float
     name: str
     outcome: str
     arguments: str
+    source: str = ""
+    inner: bool = False
+    """Another tool made the call."""
+    result: str | None = None
+    """The result's text, or the error's."""
+    result_length: int = 0
+    """Its length in characters, if only its start is kept."""
+    uses: Uses = ()
+    """The tools that the result came from."""
+    note: str = ""
+    """Why there is no result."""
 
 
 class Trace(Struct, gc=False):
@@ -58,76 +86,54 @@ class Trace(Struct, gc=False):
     cached_tokens: int = 0
     rounds: int = 0
     steps: list[RoundStep | ToolStep] = []
+    reply_id: str | UnsetType = UNSET
+    person: str | UnsetType = UNSET
+    """A digest of the verified person who asked, unless that is a key's own holder."""
+    email: str | UnsetType = UNSET
+    """That person's verified address."""
+    answer: str | UnsetType = UNSET
+    """The text that the client was sent. Like the prompts, it is kept under `traces: full`."""
+    uses: Uses | UnsetType = UNSET
+    """The tools whose results the prompts and the answer may hold."""
+
+    # These are worked out for a reader, and not stored.
+    outcome: str | UnsetType = UNSET
+    note: str | UnsetType = UNSET
+    """Why there are no prompts, although they were traced."""
+
+    @property
+    def calls(self) -> list[ToolStep]:
+        return [step for step in self.steps if isinstance(step, ToolStep)]
+
+    @property
+    def model_rounds(self) -> list[RoundStep]:
+        return [step for step in self.steps if isinstance(step, RoundStep)]
 
     def elapsed(self) -> float:
         return max(round(time.time() - self.at, 6), 0)
 
-    def add_round(self, usage: Usage, start: float, seconds: float) -> None:
+    def add(self, step: RoundStep | ToolStep) -> None:
+        if len(self.steps) < MAX_STEPS:
+            self.steps.append(step)
+
+    def add_round(self, usage: Usage, start: float, seconds: float) -> RoundStep:
         counts = usage.prompt_tokens, usage.completion_tokens, usage.cached_tokens
         prompt, completion, cached = counts if min(counts) >= 0 else (0, 0, 0)
         self.rounds += 1
         self.prompt_tokens += prompt
         self.completion_tokens += completion
         self.cached_tokens += cached
-        if len(self.steps) < MAX_STEPS:
-            self.steps.append(RoundStep(start, round(seconds, 6), prompt, completion, cached))
-
-    def add_call(self, call: AuditEntry) -> None:
-        if len(self.steps) < MAX_STEPS:
-            text = msgspec.json.encode(call.arguments).decode()
-            text = text if len(text) <= MAX_ARGUMENTS else text[:MAX_ARGUMENTS] + CUT
-            start = max(round(call.at - self.at, 6), 0)
-            self.steps.append(ToolStep(start, call.seconds, call.tool, call.outcome, text))
+        self.add(step := RoundStep(start, round(seconds, 6), prompt, completion, cached))
+        return step
 
     def fail(self, error: ApiError) -> None:
-        self.status = error.status
-        if type(error) is UpstreamError:  # Unlike its subclasses, it can quote the conversation.
-            self.error = "The model server reported an error. The log has it, under this id."
-        else:
-            self.error = redact_text(error.message, 300)
+        self.status, self.error = error.status, describe_error(error)
+
+
+def describe_error(error: ApiError) -> str:
+    if type(error) is UpstreamError:  # Unlike its subclasses, it can quote the conversation.
+        return "The model server reported an error. The log has it, under this id."
+    return redact_text(error.message, 300)
 
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
-
-
-class TurnTracer:
-    """Adds a turn's rounds and its time to the first token to the request's trace."""
-
-    def __init__(self, trace: Trace) -> None:
-        self.made_calls = False
-        self._trace = trace
-        self._round_began: float | None = None
-        self._characters = 0
-        self._context_tokens = 0
-
-    def note(self, events: list[Event]) -> None:
-        trace = self._trace
-        for event in events:
-            if type(event) is Text or type(event) is Reasoning:
-                self._characters += len(event.text)
-            elif type(event) is not ClientCall:
-                self._note_step(event)
-                continue
-            if trace.first_token_seconds is None:
-                trace.first_token_seconds = trace.elapsed()
-
-    def broke_off(self, prompt_characters: int, *, abandoned: bool) -> None:
-        """Estimate the usage of a round that never reported it, if the model had to work for it."""
-        if self._round_began is not None and (abandoned or self._characters):
-            prompt = self._context_tokens or tokens_in(prompt_characters)
-            seconds = self._trace.elapsed() - self._round_began
-            usage = Usage(prompt, tokens_in(self._characters))
-            self._trace.add_round(usage, self._round_began, seconds)
-
-    def _note_step(self, event: Event) -> None:
-        if type(event) is RoundStarted:
-            self._round_began, self._characters = self._trace.elapsed(), 0
-        elif type(event) is RoundFinished:
-            usage, start, self._round_began = event.reply.usage, self._round_began or 0, None
-            # The event may come late, and its time includes the wait for a slot.
-            self._trace.add_round(usage, start, min(event.seconds, self._trace.elapsed() - start))
-            self._context_tokens = usage.prompt_tokens + usage.completion_tokens
-        elif type(event) is CallStarted:
-            self.made_calls = True
-        elif type(event) is Done:
-            self._trace.status = 200  # Answered, even if the client leaves before the last frame.

@@ -27,6 +27,7 @@ from toolhop.history.results import start_of
 from toolhop.json_data import Json
 from toolhop.loop.request import Request
 from toolhop.replies import Extras, Usage
+from toolhop.telemetry.ids import new_reply_id
 
 _encode = msgspec.json.encode
 _NO_EXTRAS = Extras()
@@ -47,8 +48,9 @@ def error_body(error: ApiError) -> bytes:
 
 class ChatRenderer:
     def __init__(self, request: Request, shows_events: bool) -> None:
+        self.id = new_reply_id("chatcmpl-", f"{random.getrandbits(32):08x}")
         self._head: Json = {
-            "id": f"chatcmpl-{random.getrandbits(96):024x}",
+            "id": self.id,
             "object": "chat.completion.chunk",
             "created": int(time.time()),
             "model": request.model,

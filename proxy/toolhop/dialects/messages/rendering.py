@@ -11,6 +11,7 @@ from toolhop.dialects.messages.request import MessagesRequest
 from toolhop.errors import ApiError, ContextOverflow
 from toolhop.events import Citation, Done
 from toolhop.json_data import Json
+from toolhop.telemetry.ids import new_reply_id
 
 _encode = msgspec.json.encode
 _PING = frame("ping", {})
@@ -56,8 +57,9 @@ class MessageRenderer(IncrementalRenderer):
     """Holds the content blocks of one reply. Only the last block is open for more text."""
 
     def __init__(self, parsed: MessagesRequest) -> None:
+        self.id = new_reply_id("msg_", secrets.token_hex(4))
         message: Json = {
-            "id": f"msg_{secrets.token_hex(12)}",
+            "id": self.id,
             "type": "message",
             "role": "assistant",
             "model": parsed.request.model,

@@ -6,11 +6,13 @@ An item's id contains its response's id, so an `item_reference` leads to the sto
 import re
 import secrets
 
-_ITEM = re.compile(r"[a-z]+_([0-9a-f]{32})_\d+")
+from toolhop.telemetry.ids import new_reply_id
+
+_ITEM = re.compile(r"[a-z]+_([0-9a-f]{32,48})_\d+")
 
 
 def new_response_id() -> str:
-    return f"resp_{secrets.token_hex(16)}"
+    return new_reply_id("resp_", secrets.token_hex(16))
 
 
 def item_id(prefix: str, response_id: str, index: int) -> str:

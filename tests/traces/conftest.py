@@ -1,0 +1,3 @@
+from tests.team.conftest import toolhop
+
+__all__ = ["toolhop"]

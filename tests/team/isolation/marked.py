@@ -2,7 +2,7 @@
 
 import secrets
 
-from toolhop import Context, tool
+from toolhop import Context, File, ToolResult, tool
 
 
 def _mark(name, context):
@@ -16,9 +16,10 @@ def simple(context: Context) -> str:
 
 
 @tool(read_only=True, cache=600)
-def reused(context: Context) -> str:
-    """Make a result that is kept."""
-    return _mark("reused", context)
+def reused(context: Context) -> ToolResult:
+    """Make a result that is kept, with a file."""
+    mark = _mark("reused", context)
+    return ToolResult(mark, files=(File(mark.encode(), "mark.txt"),))
 
 
 @tool(read_only=True, cache=600)

@@ -21,7 +21,7 @@ from tests.team.isolation.rules import ASKERS, CALLED, IDS, TOOLS, Rules
 from tests.team.isolation.watched import MARK, Watched
 from toolhop.cli.demo.servers import free_port
 
-STEPS = 200
+STEPS = 160
 RETRY_COUNT = "X-Stainless-Retry-Count"
 DONE = says("Done.")
 """An answer without marks, so that anyone can send it back as history."""
@@ -60,12 +60,15 @@ class Play(Watched):
     # Calls, at each entry point
 
     async def call_directly(self, asker):
-        asker, tool = replace(asker, claimed=""), self.dice.choice(CALLED)
-        if self.dice.random() < 0.5:
-            (reply,) = await self.send(asker, f"/tools/{tool}", {})
-        else:
-            (reply,) = await self._mcp(asker, "tools/call", name=tool)
-        self._check_result(asker, tool, reply)
+        """Others make the same call at once, while a cache would still have the result."""
+        tool = self.dice.choice(CALLED)
+        for each in asker, self._rival(asker), self._rival(asker):
+            who = replace(each, claimed="")
+            if self.dice.random() < 0.5:
+                (reply,) = await self.send(who, f"/tools/{tool}", {})
+            else:
+                (reply,) = await self._mcp(who, "tools/call", name=tool)
+            self._check_result(who, tool, reply)
 
     async def call_in_a_chat(self, asker):
         tool, question = self.dice.choice(CALLED), self._question()
@@ -113,6 +116,8 @@ class Play(Watched):
             chat = [question, assistant(text), user(await code_from(link_in(text), account))]
             await self._chat(self._rival(asker), chat)
             assert f"Notes of {account}" in (await self._chat(asker, chat))[0]
+            for other in _alike(asker):
+                await self.send(other, "/tools/notes_read_notes", {})
 
     # Looking around
 
@@ -154,11 +159,9 @@ class Play(Watched):
         self.leftovers = [*self.leftovers[-9:], (author, request)]
 
     def _rival(self, asker):
-        """Someone else with the same key or id, whose body makes up the rest of the name."""
-        others = [each for each in ASKERS if each.owner != asker.owner]
-        alike = [each for each in others if each.key == asker.key or each.named == asker.named]
+        """Someone alike, who may claim the asker's name or the rest of it in the body."""
         claims = [asker.claimed, asker.named, asker.named.partition("/")[2]]
-        return replace(self.dice.choice(alike), claimed=self.dice.choice(claims))
+        return replace(self.dice.choice(_alike(asker)), claimed=self.dice.choice(claims))
 
     def _check_result(self, asker, tool, text, rules=None):
         """Under two configs at once, toolhop may refuse more than either does."""
@@ -186,6 +189,12 @@ class Play(Watched):
         assert asker.owner == author.owner or "not_found" in reply
         follow_up = {"model": "mock", "input": "And?", "previous_response_id": id}
         await self.send(asker, "/v1/responses", follow_up | {"user": asker.claimed})
+
+
+def _alike(asker):
+    """Everyone else who has the same key or the same id."""
+    others = [each for each in ASKERS if each.owner != asker.owner]
+    return [each for each in others if each.key == asker.key or each.named == asker.named]
 
 
 def _text(reply):
@@ -221,5 +230,6 @@ async def test_nobody_gets_what_is_not_theirs(seed, team, upstream, provider, st
 
     log = "".join(capsys.readouterr())
     assert "request_finished" in log and not play.credentials_in(log + str(upstream.headers))
-    assert play.marks_seen.keys() == {"simple", "reused", "addressed", "lengthy", "guarded", "hook"}
+    made = {"simple", "reused", "addressed", "lengthy", "guarded", "hook", "file"}
+    assert play.kinds_seen == made, "some kind of result was never put to the test"
     assert notes.provider.issued

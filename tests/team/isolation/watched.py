@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections import Counter
 
 import jwt
 
 from tests.team.isolation.rules import TOKEN_SECRET
 
 MARK = re.compile(r"\[(\w+) (\w{8}) as (\w+)\]")
-PERSONAL = re.compile(r"(?:Notes of|for user) ([\w~]+)")
-"""An account at the notes server, or a value of `${caller:user}`."""
+PERSONAL = re.compile(r"(?:Notes of |for user |/files/)([\w~-]+)")
+"""An account at the notes server, a value of `${caller:user}`, or the token in a file's link."""
+FILE_LINK = re.compile(r"/files/[\w-]+/mark\.txt")
 
 
 class Watched:
@@ -21,7 +21,7 @@ class Watched:
         self.rules = [rules]
         """All that hold at once: the loaded config's, and those of one that failed to load."""
         self.owners = {}
-        self.marks_seen = Counter()
+        self.kinds_seen = set()
         self._credentials = {TOKEN_SECRET}
 
     def allows(self, asker, *tools):
@@ -34,7 +34,12 @@ class Watched:
         async with self.proxy.http.request(method, path, headers=headers, json=body) as reply:
             assert reply.status < 500 and reply.status != 401, await reply.text()
             seen = [await reply.text(), *self.upstream.requests[first:]]
-        self._inspect(asker, json.dumps(seen), rules or self.rules)
+        text = json.dumps(seen)
+        for link in set(FILE_LINK.findall(text)):
+            async with self.proxy.http.get(link) as file:
+                text += await file.text()
+            self.kinds_seen.add("file")
+        self._inspect(asker, text, rules or self.rules)
         return seen
 
     def credentials_in(self, text):
@@ -57,8 +62,8 @@ class Watched:
         for tool, number, _ in MARK.findall(text):
             assert self.owners.setdefault(number, asker.owner) == asker.owner, "another's result"
             assert tool == "hook" or all(each.allows(asker, tool) for each in rules), "not allowed"
-            self.marks_seen[tool] += 1
+            self.kinds_seen.add(tool)
         for name in PERSONAL.findall(text):
-            assert self.owners.setdefault(name, asker.owner) == asker.owner, "another's account"
+            assert self.owners.setdefault(name, asker.owner) == asker.owner, "another's name"
         assert "Notes of" not in text or all(each.allows(asker, "notes") for each in rules)
         assert not self.credentials_in(text)

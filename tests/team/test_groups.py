@@ -104,6 +104,7 @@ async def test_a_member_can_be_a_whole_key_or_all_its_people(team, member, holde
         ({"groups": hr("key:webu")}, 'members.0: no key is called "webu". Did you mean "webui"?'),
         ({"groups": hr("bob:eve")}, '"bob" vouches for nobody.'),
         ({"groups": hr("oidc:eve")}, '"oidc" vouches for nobody.'),
+        ({"groups": hr("*@example.org")}, "has a `*`, which can only stand for a whole id"),
         ({"groups": hr("webui:")}, "has no id after its colon"),
         ({"groups": hr("eve"), "keys": {}}, "neither `forwards_users` nor `oidc` is set"),
         ({"groups": hr(tools=["tickt"])}, 'groups.hr.tools.0: "tickt" matches no tool'),
@@ -115,6 +116,14 @@ async def test_a_bad_group_is_refused_with_its_cause(team, config, error):
     with pytest.raises(SetupError) as raised:
         await team(**config)
     assert error in str(raised.value)
+
+
+async def test_a_member_is_not_taken_for_a_secret(team):
+    keys = TEAM | {"nightly-build-7": {"key": "nightly-secret"}}
+    groups = hr("key:nightly-build-7", settings={"kit": {"token": "hr-token-4f9a7c21"}})
+    proxy = await team(keys=keys, groups=groups)
+    echoed = await run(proxy, "echo", ANN, text="nightly-build-7 hr-token-4f9a7c21")
+    assert json.loads(echoed) == "nightly-build-7 [secret]"
 
 
 async def test_a_stored_key_can_be_a_member_but_cannot_take_a_persons_name(team, add_key):

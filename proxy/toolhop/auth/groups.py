@@ -79,7 +79,9 @@ class Groups:
                 was_a_key = (id if source == KEY else source) in former_keys
                 readings = [f"{source}:{id}" for source, id in self._readings(member)]
                 place = "groups", name, "members", position
-                if len(readings) > 1:
+                if EVERYONE in member and EVERYONE not in (member, id):
+                    yield place, f'"{member}" has a `*`, which can only stand for a whole id.'
+                elif len(readings) > 1:
                     choices = " or ".join(f'"{each}"' for each in readings)
                     yield place, f'"{member}" could be several people. Write {choices}.'
                 elif not readings and (not was_a_key or (id and source in self._keys)):

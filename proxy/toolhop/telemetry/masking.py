@@ -142,9 +142,11 @@ def conceal_secrets_of(config: Config) -> None:
     """Make `mask` replace the secrets in the config, its secret files and the environment."""
     global _secrets, _ordinary, _longest
     from_files = ({"secret": text} for text in config.secret_files.values())
+    # A member such as `key:alice` reads like a header with a secret.
+    settings = config.model_dump(exclude={"groups": {"__all__": {"members"}}})
     found = {
         secret
-        for secret in map(str.strip, _find([config.model_dump(), os.environ, *from_files]))
+        for secret in map(str.strip, _find([settings, os.environ, *from_files]))
         if len(secret) >= MIN_SECRET_LENGTH
         and not (_SWITCH_OR_COUNT.fullmatch(secret) or _is_file(secret))
     }

@@ -114,13 +114,15 @@ class Notes(MCPServer):
         self.notes = defaultdict(list)
         self.own_tools = {}
         """The tools that are listed to one account alone, with that account."""
-        self.registration = ClientRegistrationOptions(enabled=True, valid_scopes=SCOPES)
+        self.refuses_registration = False
         auth = AuthSettings(
             issuer_url=origin,
             resource_server_url=self.url,
             validate_token_resource=True,
             required_scopes=["notes"],
-            client_registration_options=self.registration,
+            client_registration_options=ClientRegistrationOptions(
+                enabled=True, valid_scopes=SCOPES
+            ),
             revocation_options=RevocationOptions(enabled=True),
         )
         super().__init__("notes", auth_server_provider=self.provider, auth=auth, log_level="ERROR")
@@ -166,6 +168,8 @@ class Notes(MCPServer):
                 demand = 'Bearer error="insufficient_scope", scope="erase"'
                 refusal = Response(json.dumps({}), 403, {"WWW-Authenticate": demand})
                 return await refusal(scope, receive, send)
+            if self.refuses_registration and scope.get("path") == "/register":
+                return await Response(status_code=403)(scope, receive, send)
             return await inner(scope, receive, send)
 
         return app

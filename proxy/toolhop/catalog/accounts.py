@@ -57,7 +57,7 @@ class Listing:
 
 
 class SignInLinks(Protocol):
-    async def new_link(self, account: Account, challenge: str) -> str: ...
+    async def new_link(self, account: Account) -> str: ...
 
     async def open(self, token: str) -> str | None:
         """Return the provider's address, or None if this source has no such link any more."""

@@ -65,7 +65,7 @@ async def listing(context: RequestContext) -> web.Response:
 
 async def new_link(context: RequestContext) -> web.Response:
     source = _named(context, await _usable(context))
-    return context.json({"link": await source.links.new_link(_account(context), "")})
+    return context.json({"link": await source.links.new_link(_account(context))})
 
 
 async def send_code(context: RequestContext) -> web.Response:

@@ -43,6 +43,7 @@ async def me(context: RequestContext) -> web.Response:
             "keys_required": bool(caller.key),
             "person": person and {name: getattr(person, name) for name in fields},
             "groups": caller.groups,
+            "has_accounts": bool(context.app.catalog.personal_sources),
         }
     )
 

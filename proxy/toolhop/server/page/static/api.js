@@ -15,8 +15,8 @@ export class ApiError extends Error {
 export const get = async (path, options) => (await send(path, options)).json();
 
 /** Make a request, a POST if it has a body of JSON text. Anything but success is thrown. */
-export async function send(path, { body, headers, signal, secret = key } = {}) {
-  const options = { method: body ? "POST" : "GET", body, signal, cache: "no-store" };
+export async function send(path, { method, body, headers, signal, secret = key } = {}) {
+  const options = { method: method ?? (body ? "POST" : "GET"), body, signal, cache: "no-store" };
   options.headers = {
     ...(body && { "Content-Type": "application/json" }),
     ...(secret && { Authorization: `Bearer ${secret}` }),

@@ -1,6 +1,7 @@
 // Builds elements. A string is always a text node, so nothing written here can become markup.
 
 const ICONS = {
+  accounts: "M12 12a4 4 0 1 0 0-8 4 4 0 0 0 0 8zM4 20a8 6 0 0 1 16 0",
   activity: "M3 12h4l3-8 4 16 3-8h4",
   back: "m14 6-6 6 6 6",
   chat: "M4 5h16v11h-9l-4 4v-4H4z",

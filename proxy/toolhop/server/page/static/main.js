@@ -17,6 +17,11 @@ const VIEWS = {
     make: async (me) => (await load("./activity/view.js")).activityView(me),
   },
   usage: { title: "Usage", make: async (me) => (await load("./usage.js")).usageView(me) },
+  accounts: {
+    title: "Accounts",
+    make: async () => (await load("./accounts.js")).accountsView(),
+    hasTab: (me) => me.has_accounts,
+  },
   connect: { title: "Connect", make: async (me) => (await load("./connect.js")).connectView(me) },
 };
 
@@ -38,7 +43,8 @@ async function start() {
 
 function enter(me) {
   const tab = ([name, { title }]) => h("a", { href: `#/${name}` }, icon(name), title);
-  fill(tabs, Object.entries(VIEWS).map(tab));
+  const views = Object.entries(VIEWS).filter(([, view]) => view.hasTab?.(me) ?? true);
+  fill(tabs, views.map(tab));
   fill(corner, light, themeButton, key && [h("span.who", me.key), button("Sign out", signOut)]);
   addEventListener("hashchange", () => route(me));
   // Another key starts from a fresh page, so that nothing of this one's can stay in sight.

@@ -54,7 +54,6 @@ class _Progress(Struct):
     """One person's unfinished sign-in to one server. The field names are stored."""
 
     account: Account
-    challenge: str = ""
     links: dict[str, float] = {}
     """When each link's secret expires."""
     visits: list[_Visit] = []
@@ -65,13 +64,13 @@ class SignInLinks:
     def __init__(self, login: Login) -> None:
         self._login = login
 
-    async def new_link(self, account: Account, challenge: str) -> str:
+    async def new_link(self, account: Account) -> str:
         digest, secret = self._login.digest(account), secrets.token_hex(16)
         conceal_tokens(f"link {digest}", [secret])
 
         def add(progress: _Progress) -> None:
             links = [*progress.links.items(), (secret, time.time() + LINK_SECONDS)]
-            progress.links, progress.challenge = dict(links[-MOST_KEPT:]), challenge
+            progress.links = dict(links[-MOST_KEPT:])
 
         await self._change(account, add)
         return f"{self._login.base_url}{LINK_PATH}{digest}{secret}"
@@ -156,10 +155,10 @@ class SignInLinks:
 
     async def cancel(self, account: Account) -> None:
         await self._login.store.update(self._place(account), lambda _: None, None)
+        await self._login.save_challenge(None, account)
 
     async def _start(self, progress: _Progress) -> PendingAuthorization:
-        saved = progress.challenge
-        challenge = Challenge.model_validate_json(saved) if saved else None
+        challenge = await self._login.saved_challenge(progress.account)
         context = self._context(challenge, await self._login.auth(progress.account).get_tokens())
         discovery = await _steps.discover(context)
         scopes = await _steps.select_scopes(context, discovery)

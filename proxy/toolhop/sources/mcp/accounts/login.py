@@ -54,19 +54,20 @@ class Login:
         """Names an account on this server, and gives neither away."""
         return hashlib.sha256(f"{account} {self.url}".encode()).hexdigest()[:32]
 
-    async def save_challenge(self, challenge: Challenge | None) -> None:
-        """Keep the server's last demand, as for more scopes, for the next `toolhop login`."""
+    async def save_challenge(
+        self, challenge: Challenge | None, account: Account = EVERYONE
+    ) -> None:
+        """Keep the server's last demand, as for more scopes, for the next sign-in."""
         value = challenge.model_dump_json().encode() if challenge else None
         with suppress(StoreError):
-            await self.store.update(self._challenge_place, lambda _: value, CHALLENGE_SECONDS)
+            await self.store.update(self._place(account), lambda _: value, CHALLENGE_SECONDS)
 
-    async def saved_challenge(self) -> Challenge | None:
-        value = await self.store.get(self._challenge_place)
+    async def saved_challenge(self, account: Account = EVERYONE) -> Challenge | None:
+        value = await self.store.get(self._place(account))
         return Challenge.model_validate_json(value) if value else None
 
-    @property
-    def _challenge_place(self) -> Place:
-        return Place("accounts", f"challenge/{self.digest(EVERYONE)}")
+    def _place(self, account: Account) -> Place:
+        return Place("accounts", f"challenge/{self.digest(account)}", account.key, account.id)
 
 
 def explain(error: OAuthError | StoreError) -> str:

@@ -15,7 +15,7 @@ from typing import cast
 import msgspec
 from cachetools import LRUCache, TTLCache
 from mcp import types
-from mcp.client.oauth import AuthorizationRequiredError, Challenge, OAuthError
+from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
 from toolhop.api import Context, ToolError, ToolResult
 from toolhop.caller import Caller
@@ -115,7 +115,7 @@ class AccountSource(McpSource):
                 f"the tools of {self.name} were not listed yet. The user can ask again."
             )
         if connection.refusal:
-            raise self._sign_in_needed(account, connection.refusal.challenge)
+            raise await self._refused(account, connection.refusal)
         raise NotStarted(f'the server "{self.name}" is unavailable.')
 
     async def _check(self, caller: Caller, *_: object) -> None:
@@ -128,7 +128,7 @@ class AccountSource(McpSource):
         try:
             return await self._client_of(account, sign_in).call(params, context.seconds)
         except AuthorizationRequiredError as error:
-            raise self._sign_in_needed(account, error.challenge) from None
+            raise await self._refused(account, error) from None
 
     async def _signed_in(self, caller: Caller) -> tuple[Account, str]:
         if (account := Account.of(caller)) is None:
@@ -138,7 +138,7 @@ class AccountSource(McpSource):
         except OAuthError as error:
             raise NotStarted(f"the user's sign-in cannot be read. {explain(error)}") from None
         if not sign_in:
-            raise self._sign_in_needed(account, None)
+            raise self._sign_in_needed(account)
         return account, sign_in
 
     async def _sign_in_of(self, account: Account) -> str:
@@ -146,11 +146,16 @@ class AccountSource(McpSource):
         tokens = await self._accounts.auth(account).get_tokens()
         return str(tokens.extra[SIGN_IN_ID]) if tokens else ""
 
-    def _sign_in_needed(self, account: Account, challenge: Challenge | None) -> SignInNeeded:
+    async def _refused(self, account: Account, error: AuthorizationRequiredError) -> SignInNeeded:
+        if error.challenge:
+            await self._accounts.save_challenge(error.challenge, account)
+        return self._sign_in_needed(account)
+
+    def _sign_in_needed(self, account: Account) -> SignInNeeded:
         return SignInNeeded(
             f"Not run: the user has to sign in to {self.name} first. They can do that at "
             f"{self._accounts.base_url}/#/accounts, or in a chat that calls this tool directly.",
-            partial(self.links.new_link, account, challenge.model_dump_json() if challenge else ""),
+            partial(self.links.new_link, account),
         )
 
     def _client_of(self, account: Account, sign_in: str) -> ReconnectingClient:

@@ -172,10 +172,13 @@ async def test_a_claimed_name_opens_no_account(notes, start, upstream):
         assert "cannot tell which person" in answer
 
 
-async def test_the_owner_needs_no_key(notes, start, upstream):
+async def test_the_owner_needs_no_key_but_a_name_does(notes, start, upstream):
     owner = Person("owner", await start(**team(notes, keys={})), upstream)
     owner.headers = {}
     await owner.signs_in()
+    owner.headers = {"X-User-Id": "ann"}
+    answer = await owner.says("Read", calls("notes_read_notes"), repeats_results)
+    assert "cannot tell which person" in answer
 
 
 async def test_rights_to_single_tools_lead_to_the_link_and_hold_afterwards(notes, start, upstream):

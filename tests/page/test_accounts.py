@@ -4,7 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.accounts.notes import serving
-from tests.accounts.people import team
+from tests.accounts.people import Person, team
 from tests.page.actions import KEYS, ask, button, go, sign_in
 from tests.support.upstream import calls, repeats_results
 
@@ -53,3 +53,23 @@ async def test_the_chat_shows_a_link_and_takes_the_code(visit, page, context, no
     turn = await ask(page, "Read my notes")
     code = await code_from(context, turn.get_by_role("link"))
     await expect(await ask(page, code)).to_contain_text("Notes of alice@notes: none")
+
+
+async def test_someone_without_a_key_disconnects_in_the_browser_that_signed_in(
+    visit, page, context, notes, upstream
+):
+    proxy = await visit(**team(notes))
+    ann, bob = Person("<ann>", proxy, upstream), Person("bob", proxy, upstream)
+    await bob.signs_in()
+    await page.goto(await ann.link())
+    await page.get_by_label("Account").fill("ann")
+    await button(page, "Sign in").click()
+    await ann.says(await page.locator("code").inner_text(), repeats_results)
+
+    await page.goto(f"{proxy.url}/#/accounts")
+    await page.get_by_role("link", name="No key?").click()
+    await expect(page.get_by_role("region")).to_contain_text(["Used in the chats of <ann>"])
+    await button(page, "Disconnect").click()
+    await expect(page.get_by_role("status")).to_have_text("Disconnected from notes.")
+    await expect(page.get_by_role("region")).to_have_count(0)
+    assert await ann.tools() == ["notes_open"] != await bob.tools()

@@ -12,6 +12,8 @@ from toolhop.caller import Caller
 from toolhop.catalog.tool import Tool, ToolSource
 
 AccountState = Literal["connected", "expired", "not_connected"]
+BROWSER_SECONDS = 400 * 86400
+"""How long a browser is known to have made a sign-in. Browsers keep no cookie for longer."""
 NOBODY = (
     "toolhop cannot tell which person is asking. Each needs a key of their own, sent with no "
     "user's name, or to be named by a key that has `forwards_users`."
@@ -31,9 +33,9 @@ class Account(Struct, frozen=True):
     def of(cls, caller: Caller) -> "Account | None":
         if person := caller.verified:
             return cls(person.store_key, caller.key, person.name or person.email or person.id)
-        if caller.key:
+        if caller.key or caller.user:  # Anyone can claim a name.
             return None
-        # Without keys all callers are the owner, and are kept apart just as their memory is.
+        # Without keys the caller is the owner. Each token for the model server is kept apart.
         return cls(hashlib.sha256(msgspec.json.encode(caller.person)).hexdigest()[:32])
 
     @classmethod
@@ -42,6 +44,14 @@ class Account(Struct, frozen=True):
 
     def __str__(self) -> str:
         return f"{self.id}/{self.key}"
+
+
+class SignIn(Struct, frozen=True):
+    """The field names are stored."""
+
+    account: Account
+    id: str
+    """It is new for each sign-in, and a refresh keeps it."""
 
 
 class SignInFailed(Exception):
@@ -62,7 +72,9 @@ class SignInLinks(Protocol):
     async def open(self, token: str) -> str | None:
         """Return the provider's address, or None if this source has no such link any more."""
 
-    async def finish(self, state: str, path: str, query: str) -> tuple[Account, str] | None:
+    async def finish(
+        self, state: str, path: str, query: str, browser: str
+    ) -> tuple[Account, str] | None:
         """Take the provider's callback. Return whose sign-in it is, and the code to show."""
 
     async def redeem(self, account: Account, code: str) -> bool:
@@ -81,6 +93,9 @@ class PersonalSource(ToolSource, Protocol):
 
     async def state_of(self, account: Account) -> tuple[AccountState, Sequence[str]]:
         """Return the state of a person's sign-in, and the scopes that it has."""
+
+    async def made_in(self, browser: str) -> list[SignIn]:
+        """Return the sign-ins in effect whose callback came to this browser."""
 
     async def sign_out(self, account: Account) -> bool:
         """Erase a person's tokens, and return whether the provider has revoked them too."""

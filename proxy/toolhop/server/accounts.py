@@ -1,6 +1,5 @@
-"""A person's own accounts: the pages of a sign-in, and the API behind the Accounts view."""
+"""A person's own accounts: the API behind the Accounts view."""
 
-import html
 from collections.abc import Sequence
 
 import msgspec
@@ -11,45 +10,17 @@ from toolhop.catalog.accounts import Account, PersonalSource, SignInFailed
 from toolhop.dialects.base import decode
 from toolhop.errors import ApiError
 from toolhop.history.sign_in_text import WRONG_CODE
-from toolhop.server import page
 from toolhop.server.body_size import TOOL_CALL
 from toolhop.server.context import Handler, RequestContext
 from toolhop.server.middleware import Route
+from toolhop.server.sign_in_pages import PRIVATE
 from toolhop.server.tool_api.scope import toolset_of
 from toolhop.sign_in_codes import normalized
 from toolhop.store.encrypted import WrongKey
 
-EXPIRED = "This link has expired or has been used. Ask again in your chat for a new one."
-_PRIVATE = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"}
-
 
 class _Code(msgspec.Struct):
     code: str
-
-
-async def open_link(context: RequestContext) -> web.Response:
-    token = context.http.query.get("link", "")
-    for source in context.app.catalog.personal_sources:
-        if url := await source.links.open(token):
-            return web.Response(status=302, headers=context.headers | _PRIVATE | {"Location": url})
-    return _page(context, 404, "This link no longer works", f"<p>{EXPIRED}</p>")
-
-
-async def callback(context: RequestContext) -> web.Response:
-    http = context.http
-    state, query = http.query.get("state", ""), http.rel_url.raw_query_string
-    for source in context.app.catalog.personal_sources:
-        if found := await source.links.finish(state, http.path, query):
-            account, code = found
-            whose = f" as {html.escape(account.label)}" if account.label else ""
-            body = (
-                f"<p>To connect your {html.escape(source.name)} account{whose}, enter this code "
-                f'where you got the link.</p><p><code class="sign-in-code">{code}</code></p>'
-                "<p>If someone else sent you the link, close this page. Whoever you give the code "
-                "to could use your account.</p>"
-            )
-            return _page(context, 200, "One more step", body)
-    return _page(context, 404, "This link no longer works", f"<p>{EXPIRED}</p>")
 
 
 async def listing(context: RequestContext) -> web.Response:
@@ -108,35 +79,9 @@ def _account(context: RequestContext) -> Account:
     raise ApiError(403, accounts.NOBODY, code="person_required")
 
 
-def _page(context: RequestContext, status: int, title: str, body: str) -> web.Response:
-    root = "../" * (context.http.path.count("/") - 1)  # A reverse proxy may add a path.
-    styles = (
-        f"{root}static/{page.current_version()}/styles/{name}.css" for name in ("base", "accounts")
-    )
-    links = "".join(f'<link rel="stylesheet" href="{style}">' for style in styles)
-    text = (
-        '<!doctype html><html lang="en"><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<title>{title} · toolhop</title>{links}<main class="sign-in-step"><h1>{title}</h1>'
-        f"{body}</main></html>"
-    )
-    headers = context.headers | page.HEADERS | _PRIVATE
-    return web.Response(text=text, status=status, content_type="text/html", headers=headers)
-
-
-def _as_page(handler: Handler) -> Handler:
-    async def handle(context: RequestContext) -> web.StreamResponse:
-        try:
-            return await handler(context)
-        except (SignInFailed, WrongKey) as error:
-            return _page(context, 400, "The sign-in failed", f"<p>{html.escape(str(error))}</p>")
-
-    return handle
-
-
 def _as_api(handler: Handler) -> Handler:
     async def handle(context: RequestContext) -> web.StreamResponse:
-        context.headers |= _PRIVATE
+        context.headers |= PRIVATE
         try:
             return await handler(context)
         except (SignInFailed, WrongKey) as error:
@@ -146,8 +91,6 @@ def _as_api(handler: Handler) -> Handler:
 
 
 ROUTES = [
-    Route("GET", "/sign-in", _as_page(open_link), public=True),
-    Route("GET", "/sign-in/callback/{issuer}", _as_page(callback), public=True),
     Route("GET", "/accounts", _as_api(listing)),
     Route("POST", "/accounts/{name}/link", _as_api(new_link)),
     Route("POST", "/accounts/{name}/code", _as_api(send_code)),

@@ -18,6 +18,7 @@ from toolhop.server import (
     page,
     relay,
     responses,
+    sign_in_pages,
     tool_api,
 )
 from toolhop.server.context import RequestContext
@@ -76,6 +77,7 @@ ROUTES = [
     *files.ROUTES,
     *admin_routes.ROUTES,
     *accounts.ROUTES,
+    *sign_in_pages.ROUTES,
     *page.ROUTES,
     *_also_under_v1(Route("*", "/messages{rest:(/.*)?}", unknown, True, messages_error)),
     Route("*", "/{path:.*}", unknown, public=True),

@@ -40,6 +40,8 @@ export async function signInForm(accepted) {
     h("label.check", remember, "Stay signed in on this device"),
     outcome,
     h("button.button.primary", "Sign in"),
+    location.hash === "#/accounts" &&
+      h("a", { href: "sign-in/accounts" }, "No key? See the accounts that you connected in a chat"),
   );
 }
 

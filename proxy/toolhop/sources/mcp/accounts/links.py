@@ -22,8 +22,9 @@ from mcp.client.oauth import (
 )
 from msgspec import Struct
 
-from toolhop.catalog.accounts import Account, SignInFailed
+from toolhop.catalog.accounts import Account, SignIn, SignInFailed
 from toolhop.sign_in_codes import LINK_PATH, LINK_SECONDS, new_code
+from toolhop.sources.mcp.accounts.browsers import Browsers
 from toolhop.sources.mcp.accounts.login import CLIENT_NAME, Login, explain
 from toolhop.store.encrypted import Place
 from toolhop.telemetry.masking import conceal_tokens
@@ -34,13 +35,13 @@ MOST_KEPT = 8
 """Of one person's links, visits to the provider and codes, the latest this many work."""
 MOST_WRONG_CODES = 5
 SIGN_IN_ID = "toolhop_sign_in"
-"""A field that is added to the tokens. It is new for each sign-in, and a refresh keeps it."""
+"""The field that is added to the tokens for `SignIn.id`."""
 
 _steps = OAuthSteps()
 
 
 class _Visit(Struct):
-    """One browser's trip to the provider. Its callback fills in the last three fields."""
+    """One browser's trip to the provider. Its callback fills in the last four fields."""
 
     state: str
     authorization: str
@@ -48,6 +49,7 @@ class _Visit(Struct):
     callback_digest: str = ""
     code: str = ""
     tokens: str = ""
+    browser: str = ""
 
 
 class _Progress(Struct):
@@ -63,6 +65,7 @@ class _Progress(Struct):
 class SignInLinks:
     def __init__(self, login: Login) -> None:
         self._login = login
+        self.browsers = Browsers(login)
 
     async def new_link(self, account: Account) -> str:
         digest, secret = self._login.digest(account), secrets.token_hex(16)
@@ -99,7 +102,9 @@ class SignInLinks:
         await self._change(progress.account, add)
         return url
 
-    async def finish(self, state: str, path: str, query: str) -> tuple[Account, str] | None:
+    async def finish(
+        self, state: str, path: str, query: str, browser: str
+    ) -> tuple[Account, str] | None:
         """Take the provider's callback. Return whose sign-in it is, and the code to show.
 
         None means that it is not for this server, or has expired.
@@ -118,8 +123,8 @@ class SignInLinks:
             tokens = await _steps.finish_authorization(self._context(), pending, url)
         except OAuthError as error:
             raise SignInFailed(explain(error)) from None
-        expires = time.time() + LINK_SECONDS
-        done = _Visit(state, "", expires, callback_digest, new_code(), tokens.model_dump_json())
+        expires, set_aside = time.time() + LINK_SECONDS, tokens.model_dump_json()
+        done = _Visit(state, "", expires, callback_digest, new_code(), set_aside, browser)
 
         def add(progress: _Progress) -> None:
             progress.visits = [*(each for each in progress.visits if each.state != state), done]
@@ -131,21 +136,23 @@ class SignInLinks:
     async def redeem(self, account: Account, code: str) -> bool:
         """Put a sign-in into effect, if the code is this person's."""
 
-        def check(progress: _Progress) -> str:
+        def check(progress: _Progress) -> _Visit | None:
             for visit in progress.visits:
                 if visit.code and secrets.compare_digest(visit.code.encode(), code.encode()):
-                    return visit.tokens
+                    return visit
             progress.wrong_codes += 1
             if progress.wrong_codes >= MOST_WRONG_CODES:
                 progress.visits = [visit for visit in progress.visits if not visit.code]
-            return ""
+            return None
 
         if not await self._read(self._login.digest(account)):
             return False
         if not (found := await self._change(account, check)):
             return False
-        tokens = Tokens.model_validate_json(found)
-        extra = tokens.extra | {SIGN_IN_ID: secrets.token_hex(8)}
+        tokens = Tokens.model_validate_json(found.tokens)
+        sign_in = SignIn(account, secrets.token_hex(16))
+        await self.browsers.add(found.browser, sign_in)
+        extra = tokens.extra | {SIGN_IN_ID: sign_in.id}
         try:
             await self._login.auth(account).set_tokens(tokens.model_copy(update={"extra": extra}))
         except OAuthError as error:

@@ -19,7 +19,7 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
 from toolhop.api import Context, ToolError, ToolResult
 from toolhop.caller import Caller
-from toolhop.catalog.accounts import NOBODY, Account, AccountState, Listing, SignInFailed
+from toolhop.catalog.accounts import NOBODY, Account, AccountState, Listing, SignIn, SignInFailed
 from toolhop.catalog.context import CallContext
 from toolhop.catalog.names import prefix_of, tool_names
 from toolhop.catalog.schemas import UnusableSchema
@@ -79,6 +79,13 @@ class AccountSource(McpSource):
         if status.state == "authorized":
             return "connected", status.scopes
         return "expired" if status.state == "expired" else "not_connected", ()
+
+    async def made_in(self, browser: str) -> list[SignIn]:
+        made = await self.links.browsers.sign_ins(browser)
+        try:
+            return [each for each in made if each.id == await self._sign_in_of(each.account)]
+        except OAuthError as error:
+            raise SignInFailed(explain(error)) from None
 
     async def sign_out(self, account: Account) -> bool:
         await self.links.cancel(account)

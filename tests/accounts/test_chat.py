@@ -186,3 +186,14 @@ async def test_rights_to_single_tools_lead_to_the_link_and_hold_afterwards(notes
     ann = Person("ann", await start(**team(notes, keys={"webui": key})), upstream)
     await ann.signs_in()
     assert await ann.tools() == ["notes_read_notes"]
+
+
+async def test_a_sign_in_works_without_memory(notes, start, upstream):
+    await Person("ann", await start(**team(notes, memory=False)), upstream).signs_in()
+
+
+async def test_a_hook_gets_no_code_to_pass_to_the_model(notes, start, upstream, tmp_path):
+    (hook := tmp_path / "echo.py").write_text("def before_turn(text, ctx):\n    return text\n")
+    ann = Person("ann", await start(**team(notes, hooks=[hook])), upstream)
+    await ann.says(f"{await code_from(await ann.link(), 'ann')}, and hello", says("Hello"))
+    assert upstream.last["messages"][-1]["content"].count("[sign-in code], and hello") == 2

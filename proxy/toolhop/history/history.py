@@ -150,6 +150,12 @@ class History:
             self.outgoing.append(_said("assistant", ASKED))
             self._show(reply, reply.raw)
 
+    def text_of(self, message: Message) -> str:
+        """A message's text, without the sign-in links and codes that the model may not see."""
+        if not self._has_sign_ins:
+            return message.lines
+        return without_secrets(message.lines.encode(errors="replace")).decode()
+
     def quotes(self, text: str) -> bool:
         """Whether the first message that holds `text` is an answer."""
         return next((m.role == "assistant" for m in self.messages if text in m.text), False)

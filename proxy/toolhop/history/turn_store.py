@@ -96,7 +96,7 @@ class TurnStore:
 
     async def open(self, allowed: Toolset) -> None:
         """Restore the earlier turns, and go on with this one if it was begun before."""
-        if not (self.remembers or allowed.has_effects or self._retry.key):
+        if not (self.remembers or allowed.needs_record or self._retry.key):
             return
         history, attempt = self.history, self._attempt
         past = await recall(

@@ -25,9 +25,10 @@ async def add_to_turn(
     if asked is not history.current and memory.remembers:
         return
     runner, scope = tools.runner, Scope(tools.allowed, memory.caller, "chat")
+    said = history.text_of(asked.request)
     try:
         with runner.hooks.contexts("before_turn", runner, scope) as contexts:
-            texts = [await context.run(text=asked.request.lines) for context in contexts]
+            texts = [await context.run(text=said) for context in contexts]
     except HookFailed as error:
         raise _error(500, f"The request was not answered: {error}", "hook_failed") from None
     except ToolError as error:

@@ -119,10 +119,11 @@ def _card(source: PersonalSource, sign_in: SignIn) -> str:
 
 def _page(context: RequestContext, status: int, title: str, body: str) -> web.Response:
     root = "../" * (context.http.path.count("/") - 1)  # A reverse proxy may add a path.
-    styles = (
-        f"{root}static/{page.current_version()}/styles/{name}.css" for name in ("base", "accounts")
+    static = f"{root}static/{page.current_version()}"
+    links = f'<link rel="icon" href="{static}/logo.svg">' + "".join(
+        f'<link rel="stylesheet" href="{static}/styles/{name}.css">'
+        for name in ("base", "accounts")
     )
-    links = "".join(f'<link rel="stylesheet" href="{style}">' for style in styles)
     text = (
         '<!doctype html><html lang="en"><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'

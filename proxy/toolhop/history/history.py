@@ -150,11 +150,11 @@ class History:
             self.outgoing.append(_said("assistant", ASKED))
             self._show(reply, reply.raw)
 
-    def text_of(self, message: Message) -> str:
-        """A message's text, without the sign-in links and codes that the model may not see."""
+    def without_sign_ins(self, text: str) -> str:
+        """Take links and codes out of a message's text, if it reaches the model by another way."""
         if not self._has_sign_ins:
-            return message.lines
-        return without_secrets(message.lines.encode(errors="replace")).decode()
+            return text
+        return without_secrets(text.encode(errors="replace")).decode()
 
     def quotes(self, text: str) -> bool:
         """Whether the first message that holds `text` is an answer."""

@@ -25,7 +25,7 @@ async def add_to_turn(
     if asked is not history.current and memory.remembers:
         return
     runner, scope = tools.runner, Scope(tools.allowed, memory.caller, "chat")
-    said = history.text_of(asked.request)
+    said = history.without_sign_ins(asked.request.lines)
     try:
         with runner.hooks.contexts("before_turn", runner, scope) as contexts:
             texts = [await context.run(text=said) for context in contexts]

@@ -83,7 +83,7 @@ class Translator:
         return needs
 
     async def _translate(self, text: str) -> str:
-        output = self._output
+        output, text = self._output, self._turn.history.without_sign_ins(text)
         messages = [*_EXAMPLE, {"role": "user", "content": _TASK + text}]
 
         async def build(model: ModelCapabilities) -> Json:

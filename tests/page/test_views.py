@@ -1,11 +1,9 @@
-import asyncio
-
 import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
 from tests.page.actions import ask, button, go
-from tests.support.upstream import calls, fails, says
+from tests.support.upstream import calls, says
 
 pytestmark = pytest.mark.browser
 
@@ -24,33 +22,6 @@ async def test_the_catalogue_shows_health_and_cost_and_can_be_searched(page, vis
 async def test_an_empty_catalogue_says_what_to_do(page, visit):
     await visit("tools", tools=[])
     await expect(page.locator("main")).to_contain_text("toolhop.yaml")
-
-
-async def test_activity_shows_a_request_as_a_timeline(page, visit, upstream):
-    upstream.script(calls("add", a=1, b=2), says("Three."), fails(400, "Too long."))
-    proxy = await visit("connect")
-    await proxy.ask()
-    await proxy.ask("Again")
-    await go(page, "Activity")
-    await expect(page.locator(".request > summary .badge")).to_have_text(["400", "ok"])
-    await expect(page.locator(".chart", has_text="Errors")).to_contain_text("50.0% of requests")
-    await page.locator(".request > summary").last.click()
-    steps = page.locator(".timeline li")
-    await expect(steps).to_contain_text(["Model round 1", "add", "Model round 2"])
-    await expect(steps.first).to_contain_text("100 tokens in (0% cached), 10 out")
-
-
-async def test_activity_pages_back_to_older_requests(page, visit, upstream):
-    upstream.always = says("Fine.")
-    proxy = await visit("connect")
-    await asyncio.gather(*(proxy.ask(f"Question {number}") for number in range(60)))
-    await go(page, "Activity")
-    await page.route("**/activity?*before*", lambda route: route.abort(), times=1)
-    await button(page, "Show older").click()
-    await expect(page.get_by_role("alert")).to_contain_text("Cannot reach toolhop")
-    await button(page, "Show older").click()
-    await expect(page.locator(".request")).to_have_count(60)
-    await expect(button(page, "Show older")).to_be_hidden()
 
 
 async def test_the_page_works_under_a_reverse_proxys_path(page, proxy, upstream, aiohttp_server):

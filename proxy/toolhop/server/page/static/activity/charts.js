@@ -1,12 +1,10 @@
 // Small bar charts of traffic, latency and errors.
 
 import { h, svg } from "../dom.js";
-import { count, duration, moment, number, sum } from "../format.js";
+import { count, duration, moment, number } from "../format.js";
 
-export function charts(buckets) {
-  const requests = sum(buckets, (bucket) => bucket.requests);
-  const errors = sum(buckets, (bucket) => bucket.errors);
-  const latest = buckets.findLast((bucket) => bucket.requests);
+export function charts({ buckets, total }) {
+  const { requests, errors } = total;
   return h(
     "div.charts",
     chart(buckets, {
@@ -17,8 +15,8 @@ export function charts(buckets) {
     }),
     chart(buckets, {
       title: "Latency",
-      figure: duration(latest?.p50_seconds),
-      remark: latest && `latest median · p95 ${duration(latest.p95_seconds)}`,
+      figure: duration(total.p50_seconds),
+      remark: requests > 0 && `median · p95 ${duration(total.p95_seconds)}`,
       series: { p95_seconds: "faint", p50_seconds: "main" },
       describe: (bucket) =>
         `median ${duration(bucket.p50_seconds)}, p95 ${duration(bucket.p95_seconds)}`,

@@ -1,14 +1,17 @@
-// One request: a line that opens into a timeline of its model rounds and tool calls.
+// One request: a line that opens into its whole trace.
 
-import { disclosure, h } from "../dom.js";
-import { duration, moment, number, pretty } from "../format.js";
-import { badge, codeBlock, outcomeBadge, prose } from "../widgets.js";
+import { disclosure, fill, h } from "../dom.js";
+import { duration, moment } from "../format.js";
+import { badge, codeBlock, problem, prose } from "../widgets.js";
+import { read, readJson } from "./owner.js";
+import { isCall, outcomeLabel, timeline, track, usage } from "./steps.js";
 
-const HUNG_UP = 499;
+const LONGEST_QUESTION = 600; // It is sent in the address, which servers limit.
 
 export function requestView(request) {
   const called = new Set(request.steps.filter(isCall).map((step) => step.name));
-  const who = [request.key, request.user].filter(Boolean).join(" / ");
+  const who = [request.key, request.email || request.user].filter(Boolean).join(" / ");
+  const hasErrorStatus = request.outcome === "failed" && request.status >= 400;
   const summary = h(
     "summary",
     h("time", moment(request.at)),
@@ -19,61 +22,47 @@ export function requestView(request) {
     ),
     track(request, request.steps),
     h("span.seconds", duration(request.seconds)),
-    status(request),
+    hasErrorStatus ? badge(request.status, "bad") : outcomeLabel(request.outcome),
   );
-  return disclosure(".request", summary, () => timeline(request));
+  return disclosure(".request", summary, () =>
+    fillWhenDone(h("div.trace"), readJson(`activity/${request.id}`).then(traceView)),
+  );
 }
 
-const isCall = (step) => step.type === "tool";
-
-function status({ status, error }) {
-  if (status === HUNG_UP) return badge("stopped");
-  if (status >= 400) return badge(status, "bad");
-  return error ? badge("failed", "bad") : badge("ok", "good");
+function fillWhenDone(element, content) {
+  content.catch((error) => problem(error.message)).then((children) => fill(element, children));
+  return element;
 }
 
-function timeline(request) {
+function traceView(trace) {
   const firstToken =
-    request.first_token_seconds && `first token ${duration(request.first_token_seconds)}`;
-  const facts = [request.path, usage(request), firstToken, `id ${request.id}`];
-  let rounds = 0;
-  const line = (step) => {
-    const label = isCall(step)
-      ? [h("code", step.name), outcomeBadge(step.outcome)]
-      : `Model round ${++rounds}`;
-    return h(
-      "li",
-      h("span.label", label),
-      track(request, [step]),
-      h("span.seconds", duration(step.seconds)),
-      isCall(step) ? argumentsView(step.arguments) : h("small", usage(step)),
-    );
-  };
+    trace.first_token_seconds && `first token ${duration(trace.first_token_seconds)}`;
+  const link = h("a", { href: `#/activity/${trace.id}` }, `id ${trace.id}`);
+  const facts = [trace.path, usage(trace), firstToken, trace.reply_id].filter(Boolean);
   return [
-    request.error && h("p.problem", prose(request.error)),
-    h("ol.timeline", request.steps.toSorted((a, b) => a.start - b.start).map(line)),
-    h("p.facts", facts.filter(Boolean).join(" · ")),
+    trace.error && h("p.problem", prose(trace.error)),
+    timeline(trace),
+    trace.answer && codeBlock("Answer", trace.answer),
+    trace.note && h("p.note", "Prompts and answer: ", prose(trace.note)),
+    h("p.facts", facts.join(" · "), " · ", link),
+    trace.rounds > 0 && caseForm(trace),
   ];
 }
 
-function argumentsView(value) {
-  const text = typeof value === "string" ? value : JSON.stringify(value ?? {});
-  return disclosure(".arguments", h("summary.glimpse", text), () =>
-    codeBlock("Arguments", pretty(text)),
-  );
-}
-
-function usage({ prompt_tokens: prompt, cached_tokens: cached, completion_tokens: completion }) {
-  if (!prompt) return "";
-  return `${number(prompt)} tokens in (${Math.round((100 * cached) / prompt)}% cached), ${number(completion)} out`;
-}
-
-function track(request, steps) {
-  const percent = (seconds) => `${(100 * seconds) / (request.seconds || 1)}%`;
-  const span = (step) => {
-    const element = h(isCall(step) ? "i.call" : "i.round");
-    Object.assign(element.style, { left: percent(step.start), width: percent(step.seconds) });
-    return element;
-  };
-  return h("span.track", steps.map(span));
+/** Only a full trace holds the question, so any other asks for it. */
+function caseForm(trace) {
+  const label = "What was asked";
+  const properties = { ariaLabel: label, placeholder: label, maxLength: LONGEST_QUESTION };
+  const question = trace.answer == null && h("input", { ...properties, required: true });
+  const output = h("div");
+  async function makeCase() {
+    const reply = await read(`activity/${trace.id}/case`, { ask: question.value });
+    return codeBlock("Add this to your cases for toolhop eval", await reply.text());
+  }
+  function onsubmit(event) {
+    event.preventDefault();
+    fillWhenDone(output, makeCase());
+  }
+  const submit = h("button.button.plain", "Make a test case");
+  return [h("form.fields", { onsubmit }, question, submit), output];
 }

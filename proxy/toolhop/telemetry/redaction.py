@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from toolhop.json_data import Json
@@ -34,9 +34,11 @@ _URL_PARAMETER = re.compile(r"(?<=[?&])([\w.-]+)=[^&#\s]+")
 
 def redact_text(text: str, max_length: int = MAX_TEXT) -> str:
     masked = mask_start(text, max_length + 500)
-    text = _SECRET_TEXT.sub(MASK, masked[: max_length + 500])
-    text = _URL_PARAMETER.sub(_mask_url_parameter, text)
-    text = _ASSIGNMENT.sub(rf"\1{MASK}", text)
+    text = masked[: max_length + 500]
+    folded = text.casefold()
+    for pattern, replacement, signs in _PATTERNS:
+        if any(map(folded.__contains__, signs)):
+            text = pattern.sub(replacement, text)
     if len(text) > max_length or len(masked) > max_length + 500:
         text = text[:max_length] + CUT
     return repair_text(text)
@@ -53,6 +55,14 @@ def _is_secret(name: str) -> bool:
 
 def _mask_url_parameter(found: re.Match[str]) -> str:
     return f"{found[1]}={MASK}" if _is_secret(found[1]) else found[0]
+
+
+_PATTERNS: list[tuple[re.Pattern[str], Callable[[re.Match[str]], str], tuple[str, ...]]] = [
+    (_SECRET_TEXT, lambda _: MASK, (KEY_PREFIX, "bearer ", "@")),
+    (_URL_PARAMETER, _mask_url_parameter, ("=",)),
+    (_ASSIGNMENT, lambda found: found[1] + MASK, ("token", "secret", "pass", "key")),
+]
+"""Each with the words of which a match holds one. Looking for those first is many times faster."""
 
 
 class _RedactingCopier:

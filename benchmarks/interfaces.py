@@ -131,7 +131,7 @@ async def stored_chain(proxy: Client, scale: int) -> Send:
 
 async def large_result(proxy: Client, scale: int) -> Send:
     return partial(
-        proxy.ask, RequestSpec(msgspec.structs.replace(SCRIPT, tool=True, result_mb=scale))
+        proxy.ask, RequestSpec(msgspec.structs.replace(SCRIPT, tool=True, result_kb=1000 * scale))
     )
 
 

@@ -124,7 +124,7 @@ RESIDENT = Table(
             "A 50 MB tool result (MiB)",
             scenarios.large_result,
             "after_mib",
-            RequestSpec(Script(tool=True, result_mb=50)),
+            RequestSpec(Script(tool=True, result_kb=50_000)),
             FLAT,
             {"during": None},
         ),
@@ -322,6 +322,23 @@ SPANS = Table(
     [Row(PER_REQUEST, load, "cpu_us"), Row("Idle memory (MiB)", start, "idle_mib")],
 )
 
+CHEAP_TRACES = [Target("calls", 1.1, "off")]
+TRACES = Table(
+    "Traces",
+    [Column(each, Toolhop(settings=with_probe(traces=each))) for each in ("off", "calls", "full")],
+    [
+        Row(PER_REQUEST, load, "cpu_us", targets=CHEAP_TRACES),
+        Row(PER_ROUND, load, "cpu_us", TOOL_ROUND, CHEAP_TRACES),
+        Row(
+            "The same, with a result of 8 KB (µs)",
+            load,
+            "cpu_us",
+            RequestSpec(Script(tool=True, result_kb=8)),
+            CHEAP_TRACES,
+        ),
+    ],
+)
+
 TABLES = {
     "peers": PEERS,
     "memory": MEMORY,
@@ -334,6 +351,7 @@ TABLES = {
     "keys": KEYS,
     "people": PEOPLE,
     "spans": SPANS,
+    "traces": TRACES,
     "hooks": HOOKS,
     "interfaces": INTERFACES,
 }

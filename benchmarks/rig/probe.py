@@ -3,6 +3,6 @@
 LINE = "A line of the file on this case, fifty bytes long\n"
 
 
-async def probe(case: str, megabytes: int = 0) -> str:
+async def probe(case: str, kilobytes: int = 0) -> str:
     """Look up a case."""
-    return f"TOOL_RESULT for {case}\n" + LINE * (megabytes * 10**6 // len(LINE))
+    return f"TOOL_RESULT for {case}\n" + LINE * (kilobytes * 1000 // len(LINE))

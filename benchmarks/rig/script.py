@@ -17,7 +17,7 @@ class Script(msgspec.Struct, frozen=True, omit_defaults=True):
     """Extra characters in each token."""
     tool: bool = False
     """Call the `probe` tool before answering."""
-    result_mb: int = 0
+    result_kb: int = 0
 
     def question(self) -> str:
         return f"What do you make of case {self.id}? [[{msgspec.json.encode(self).decode()}]]"

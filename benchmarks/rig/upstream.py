@@ -103,7 +103,7 @@ def _text(message: Json) -> str:
 
 
 def _call(request: Request, script: Script) -> Json:
-    arguments = encode({"case": script.id, "megabytes": script.result_mb}).decode()
+    arguments = encode({"case": script.id, "kilobytes": script.result_kb}).decode()
     for tool in decode(request.tools) or ():
         if (name := tool["function"]["name"]).endswith("probe"):
             function = {"name": name, "arguments": arguments}

@@ -1,4 +1,4 @@
-"""Takes e-mail addresses out of every result: its text, its value, its sources and its errors."""
+"""Takes e-mail addresses out of every result: its text, value, sources, files and errors."""
 
 import json
 import re
@@ -17,12 +17,23 @@ def after_call(
 ) -> toolhop.ToolResult:
     # In JSON, an address may follow an escape such as \n, so that is redacted as a value.
     value = result.json and _encode(_redacted(json.loads(result.json)))
-    return toolhop.ToolResult(
-        text=value if result.text == result.json else _redacted(result.text),
-        json=value,
-        images=result.images,
-        sources=tuple(toolhop.Source(*_redacted([s.url, s.title])) for s in result.sources),
-    )
+    text = value if result.text == result.json else _redacted(result.text)
+    files = tuple(filter(None, map(_redacted_file, result.files)))
+    if dropped := len(result.files) - len(files):
+        text += f"\n[{dropped} of the files could not be checked, so the user does not get them.]"
+    sources = (toolhop.Source(*_redacted([s.url, s.title, s.alias])) for s in result.sources)
+    return toolhop.ToolResult(text, result.images, tuple(sources), files, json=value)
+
+
+def _redacted_file(file: toolhop.File) -> toolhop.File | None:
+    """Only text can be searched. A PDF, a spreadsheet or UTF-16 would hide an address."""
+    name, kind = _redacted(file.name), file.media_type
+    if kind.startswith("image/"):
+        return toolhop.File(file.data, name, kind)
+    if not kind.startswith(("text/", "application/json")) or b"\0" in file.data:
+        return None
+    text = _redacted(file.data.decode(errors="surrogateescape"))
+    return toolhop.File(text.encode(errors="surrogateescape"), name, kind)
 
 
 def _redacted(value: Any) -> Any:

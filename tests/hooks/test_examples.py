@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -85,7 +86,7 @@ async def test_addresses_are_redacted_in_every_part(start, hook, upstream):
         "people",
     )
     proxy = await start(tools=[KIT, tools, "python"], hooks=[EXAMPLES / "redact_emails.py"])
-    assert await post(proxy, "contacts") == {"[e-mail]": ["Write to\n[e-mail].", 1]}
+    assert (await post(proxy, "contacts"))["result"] == {"[e-mail]": ["Write to\n[e-mail].", 1]}
     assert await post(proxy, "python", code="[*contacts()][0][::-1]") == "]liam-e["
     assert "[e-mail] bounced" in await post(proxy, "fail", message="ann@example.org bounced")
     assert await post(proxy, "echo", text="?to=ann%40example.org") == "?to=[e-mail]"
@@ -93,6 +94,30 @@ async def test_addresses_are_redacted_in_every_part(start, hook, upstream):
     answer = await proxy.ask()
     assert answer.annotations[0]["url_citation"]["title"] == "By [e-mail]"
     assert "example.org" not in json.dumps(upstream.last)
+
+
+async def test_addresses_are_redacted_in_text_files_and_other_files_are_dropped(start, hook):
+    tools = hook(
+        '''
+        def export() -> toolhop.ToolResult:
+            """Export."""
+            row = "Zoë,ann@example.org"
+            files = [
+                toolhop.File(row.encode("latin-1"), "to ann@example.org .csv"),
+                toolhop.File(row.encode("utf-16"), "wide.csv"),
+                toolhop.File(row, "list.pdf"),
+            ]
+            return toolhop.ToolResult("Done.", files=files)
+        ''',
+        "people",
+    )
+    proxy = await start(tools=[tools], hooks=[EXAMPLES / "redact_emails.py"])
+    result = await post(proxy, "export")
+    assert "2 of the files could not be checked" in result["result"]
+    (file,) = result["files"]
+    assert file["name"] == "to [e-mail] .csv"
+    async with proxy.http.get(urlsplit(file["url"]).path) as response:
+        assert await response.read() == "Zoë,[e-mail]".encode("latin-1")
 
 
 @pytest.fixture

@@ -132,6 +132,7 @@ async def test_an_expired_key_is_told_so_and_the_list_shows_use(start, toolhop, 
         (["edit", "x", "--clear", "key"], "is not one of tools"),
         (["rotate", "x"], 'No key is called "x"'),
         (["rotate", "x", "--overlap", "soon"], "--overlap: write it like"),
+        (["add", "x", "--expires", "31.1.2030"], "or as a date like"),
         (["add", "x", "--expires", "2020-01-01"], "has passed"),
     ],
 )

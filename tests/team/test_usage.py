@@ -74,3 +74,8 @@ async def test_a_rotated_key_keeps_its_usage_and_a_new_holder_gets_none(proxy, a
     assert await figures(proxy, "by=key", rotated, "requests") == [(1,)]
     await toolhop("keys", "revoke", "cy")
     assert await figures(proxy, "by=key", await add_key("cy"), "requests") == []
+
+
+async def test_a_period_that_ends_before_it_begins_is_explained(toolhop):
+    code, _, errors = await toolhop("usage", "--since", "1d", "--before", "7d")
+    assert code == 1 and "--since is later than --before" in errors

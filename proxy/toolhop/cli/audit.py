@@ -56,13 +56,20 @@ def audit(
 
     key = key and WholeKey(key)
     limit = limit or (SHOWN if form == "table" else None)
-    start, end = read_time_option("--since", since) or 0, read_time_option("--before", before)
+    start, end = read_period(since, before)
     with configured(file) as config:
         wanted = AuditFilter(key, user, tool, outcome, start, end, limit, person)
         asyncio.run(_print(config, wanted, form))
 
 
-def read_time_option(flag: str, text: str | None) -> float | None:
+def read_period(since: str | None, before: str | None) -> tuple[float, float | None]:
+    start, end = _time("--since", since) or 0, _time("--before", before)
+    if end is not None and end < start:
+        raise SetupError("--since is later than --before. An age such as 7d counts back from now.")
+    return start, end
+
+
+def _time(flag: str, text: str | None) -> float | None:
     from toolhop.telemetry.audit import read_time
 
     try:

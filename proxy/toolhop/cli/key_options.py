@@ -113,18 +113,21 @@ def flag(field: str) -> str:
     return f"--{field.replace('_', '-')}"
 
 
-def time_after(option: str, duration: str) -> float:
+def time_after(option: str, duration: str, other_form: str = "") -> float:
     """The time at which a duration such as `2h`, counted from now, ends."""
     from toolhop.config.values import duration_seconds
 
     seconds = duration_seconds(duration)
     if seconds is None or seconds > 100 * 365 * 86400:
-        raise SetupError(f"{option}: write it like 30m, 12h or 7d, for up to 100 years.")
+        raise SetupError(
+            f"{option}: write it like 30m, 12h or 7d, for up to 100 years{other_form}."
+        )
     return time.time() + seconds
 
 
 def _expiry(text: str) -> str:
     from toolhop.telemetry.audit import write_time
 
-    is_date = re.match(r"\d{4}-", text)
-    return text if is_date else write_time(time_after("--expires", text), "seconds")
+    if re.match(r"\d{4}-", text):
+        return text
+    return write_time(time_after("--expires", text, ", or as a date like 2030-01-31"), "seconds")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from toolhop.cli.audit import read_time_option
+from toolhop.cli.audit import read_period
 from toolhop.cli.options import ConfigFile, configured, key_option
 from toolhop.cli.output import printable
 from toolhop.errors import SetupError
@@ -79,7 +79,7 @@ def trace(
         raise SetupError("A case is made from one request. Give its id.")
     if wanted_id is not None and any((key, user, tool, outcome, since, before)):
         raise SetupError("Give an id to show one request, or filters to list some, but not both.")
-    start, end = read_time_option("--since", since) or 0, read_time_option("--before", before)
+    start, end = read_period(since, before)
     wanted = TraceFilter(key=key, user=user, tool=tool, outcome=outcome, since=start, before=end)
     with configured(file) as config:
         traces = asyncio.run(_read(config, wanted_id, wanted, limit))

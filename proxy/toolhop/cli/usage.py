@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from toolhop.cli.audit import export, read_time_option
+from toolhop.cli.audit import export, read_period
 from toolhop.cli.options import ConfigFile, configured, key_option
 from toolhop.cli.output import table
 from toolhop.errors import SetupError
@@ -57,8 +57,7 @@ def usage(
         grouping = read_grouping(by) if by is not None else None
     except ValueError as error:
         raise SetupError(f"--by: {error}.") from None
-    start, end = read_time_option("--since", since) or 0, read_time_option("--before", before)
-    wanted = UsageFilter(key, person, tool, start, end)
+    wanted = UsageFilter(key, person, tool, *read_period(since, before))
     groupings = [grouping or DEFAULT_GROUPING]
     if form == "table" and not grouping:
         groupings = [("person",), ("tool",)]

@@ -87,7 +87,7 @@ async def test_addresses_are_redacted_in_every_part(start, hook, upstream):
     )
     proxy = await start(tools=[KIT, tools, "python"], hooks=[EXAMPLES / "redact_emails.py"])
     assert (await post(proxy, "contacts"))["result"] == {"[e-mail]": ["Write to\n[e-mail].", 1]}
-    assert await post(proxy, "python", code="[*contacts()][0][::-1]") == "]liam-e["
+    assert (await post(proxy, "python", code="[*contacts()][0][::-1]"))["result"] == "]liam-e["
     assert "[e-mail] bounced" in await post(proxy, "fail", message="ann@example.org bounced")
     assert await post(proxy, "echo", text="?to=ann%40example.org") == "?to=[e-mail]"
     upstream.script(calls("contacts"), says("See https://a.example/"))

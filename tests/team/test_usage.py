@@ -20,7 +20,7 @@ async def figures(proxy, query, headers, *fields):
 async def test_the_command_adds_up_all_replicas_and_outlasts_the_audit_trail(
     start, toolhop, upstream
 ):
-    config = {"keys": KEYS, "audit": {"max_mb": 0.0001}}
+    config = {"keys": KEYS, "audit": {"max_mb": 0.0001}, "traces": "off"}
     one, other = await start(**config), await start(**config)
     upstream.script(calls("echo", text="x"), says("Done."))
     answers = [await proxy.ask(headers=CY) for proxy in (one, other)]

@@ -3,15 +3,20 @@
 import asyncio
 import json
 import os
+import shutil
+import signal
 import sys
 
+import aiohttp
 import pytest
 from playwright.async_api import expect
 
+from tests.clients.agents import ClaudeCode
 from tests.page.actions import KEYS, button, go, require_key, sign_in
 from tests.support.node import node_modules
 from tests.support.process import COMMAND
-from tests.support.upstream import says
+from tests.support.upstream import calls, says, tool_results
+from toolhop.cli.demo.servers import free_port
 
 pytestmark = pytest.mark.browser
 
@@ -66,3 +71,52 @@ async def test_the_lines_work_as_they_are(page, visit, upstream, tmp_path, whose
         json.dumps({"mcpServers": {"hop": server}, "upstream": upstream.url, "tools": []})
     )
     assert "noon" in await output_of(COMMAND, "tools", "call", "hop_now", "-c", config)
+
+
+@pytest.mark.clients
+async def test_claude_code_takes_the_mcp_block(page, visit, start, upstream, tmp_path):
+    await visit("connect", keys=KEYS)
+    await sign_in(page, "alice")
+    options = "--mcp-config", await lines_for(page, "MCP clients"), "--allowedTools", "mcp__toolhop"
+    claude = ClaudeCode(tmp_path / "claude", (await start(tools=[])).url, *options)
+    claude.env["TOOLHOP_KEY"] = KEYS["alice"]["key"]
+    upstream.props = {"default_generation_settings": {"n_ctx": 10**6}}
+    loads = calls("ToolSearch", query="select:mcp__toolhop__now")  # It holds MCP tools back.
+    upstream.script(loads, calls("mcp__toolhop__now"), says("It is noon."))
+    assert (await claude.ask("What time is it?")).answer == "It is noon."
+    assert tool_results(upstream.last)[-1].startswith("noon")
+
+
+@pytest.mark.clients
+@pytest.mark.skipif(not shutil.which("open-webui"), reason="needs Open WebUI on PATH")
+@pytest.mark.timeout(600)
+async def test_open_webui_starts_with_its_lines(page, visit, upstream, stack, tmp_path):
+    await visit("connect", keys=KEYS)
+    await sign_in(page, "alice")
+    port = free_port()
+    own = {"HOME": str(tmp_path), "DATA_DIR": str(tmp_path), "TOOLHOP_KEY": KEYS["alice"]["key"]}
+    alone = {"OFFLINE_MODE": "true", "ENABLE_OLLAMA_API": "false", "WEBUI_AUTH": "false"}
+    program = await asyncio.create_subprocess_shell(
+        f"{await lines_for(page, 'Open WebUI')} --host 127.0.0.1 --port {port}",
+        env={"PATH": os.environ["PATH"], **own, **alone},
+        cwd=tmp_path,
+        start_new_session=True,
+    )
+    stack.push_async_callback(program.wait)
+    stack.callback(os.killpg, program.pid, signal.SIGKILL)
+
+    async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as http:
+        while True:
+            try:
+                session = await http.post(
+                    "/api/v1/auths/signin", json={"email": "", "password": ""}
+                )
+                break
+            except aiohttp.ClientConnectorError:
+                assert program.returncode is None
+                await asyncio.sleep(0.5)
+        http.headers["Authorization"] = f"Bearer {(await session.json())['token']}"
+        upstream.script(calls("now"), says("Noon in Tokyo."))
+        question = {"model": "mock", "messages": [{"role": "user", "content": "Time?"}]}
+        reply = await (await http.post("/api/chat/completions", json=question)).text()
+    assert "Noon in Tokyo." in reply

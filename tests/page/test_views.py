@@ -2,8 +2,8 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
-from tests.page.actions import ask, button, go
 from tests.support.upstream import calls, says
+from tests.page.actions import KEYS, ask, button, go
 
 pytestmark = pytest.mark.browser
 
@@ -77,3 +77,24 @@ async def test_the_start_loads_exactly_the_scripts_that_the_page_announces(page,
     await expect(page.get_by_text("Cannot reach toolhop")).to_be_visible()
     announced = page.locator("script, link[rel=modulepreload]")
     assert loaded == set(await announced.evaluate_all("all => all.map(e => e.src ?? e.href)"))
+
+
+async def test_the_start_fetches_each_script_at_once_and_no_other(page, visit):
+    # Timers are held, since the code for answers is fetched after the start, on one.
+    await page.add_init_script("window.setTimeout = () => {}")
+    scripts = set()
+    page.on("request", lambda sent: sent.resource_type == "script" and scripts.add(sent.url))
+    await visit()
+    await expect(page.locator(".light")).to_have_text("Ready")
+    named = page.locator("script, link[rel=modulepreload]")
+    assert scripts == set(await named.evaluate_all("all => all.map(e => e.src ?? e.href)"))
+
+
+async def test_the_bar_fits_any_width(page, visit):
+    await visit(keys={"a-name-that-goes-on-and-on": KEYS["alice"]})
+    await page.get_by_label("Key").fill(KEYS["alice"]["key"])
+    await button(page, "Sign in").click()
+    for width in 320, 759, 760, 1099, 1100:
+        await page.set_viewport_size({"width": width, "height": 600})
+        for control in button(page, "Sign out"), page.locator("#tabs a").last:
+            await expect(control).to_be_in_viewport(ratio=1)

@@ -99,6 +99,8 @@ class CallFinished(Struct, frozen=True):
     seconds: float
     uses: tuple[tuple[str, str], ...] = ()
     """The source and name of each tool that the result came from, if the call ran."""
+    needs_sign_in: bool = False
+    """It was refused, but would run once its user has signed in."""
 
 
 class CallRestored(Struct, frozen=True):

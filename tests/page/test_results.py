@@ -33,7 +33,7 @@ async def test_a_call_shows_its_progress_while_it_runs(page, visit, upstream, tm
     await send(page, "Work")
     await expect(page.locator(".step .glimpse")).to_have_text("<b>Half</b> done")
     (tmp_path / "go").touch()
-    await expect(page.locator(".step .glimpse")).to_have_text("{}")
+    await expect(page.locator(".step .glimpse")).to_be_empty()
 
 
 async def test_files_and_sources_come_with_the_answer(page, visit, upstream):

@@ -225,7 +225,8 @@ class Runner:
         started = self._started(call)
         if call.is_private and not started.private:  # It has called such a tool since.
             started = replace(started, private=True)
-        self._publish(call, CallFinished(started, status, outcome.result, seconds, outcome.uses))
+        ending = status, outcome.result, seconds, outcome.uses
+        self._publish(call, CallFinished(started, *ending, needs_sign_in=bool(call.new_link)))
 
     def _publish(self, call: Call, event: CallEvent) -> None:
         for observe in call.supervisor.notify, *self._observers:

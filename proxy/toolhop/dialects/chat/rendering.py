@@ -201,6 +201,8 @@ def _hidden_step(event: Event) -> Json | None:
             ending: Json = {"result": start_of(result), "outcome": status, "seconds": seconds}
             if result.sources:
                 ending["sources"] = [source.as_json() for source in result.sources]
+            if event.needs_sign_in:
+                ending["needs_sign_in"] = True
             return {"type": "tool_finished", "id": call.id, "name": call.name, **ending}
         case CallRestored():
             return {"type": "tool_restored", **msgspec.structs.asdict(event)}

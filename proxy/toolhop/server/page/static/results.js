@@ -1,6 +1,6 @@
 // The files, pictures and sources that tools give the user. The chat and a tool's form show them.
 
-import { h } from "./dom.js";
+import { h, icon } from "./dom.js";
 import { size } from "./format.js";
 
 const PICTURE = /^image\/(?:png|jpeg|gif|webp)$/;
@@ -29,5 +29,6 @@ function fileCard({ name, media_type: type, size: bytes, url }) {
   const onerror = ({ target }) => target.replaceWith("This picture is no longer available.");
   const picture = PICTURE.test(type) && h("img", { src: href, alt: "", onerror });
   const opening = picture && !isInline ? NEW_TAB : { download: name };
-  return h("a", { href, ...opening }, picture, h("b", name), size(bytes));
+  const label = h("span", !picture && icon("download"), h("b", name), size(bytes));
+  return h("a", { href, ...opening }, picture, label);
 }

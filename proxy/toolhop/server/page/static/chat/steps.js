@@ -42,6 +42,7 @@ function callView(step) {
     argumentBlocks(step),
     step.outcome && ("result" in step ? codeBlock("Result", pretty(step.result)) : h("p", LATE)),
   ]);
+  const given = step.arguments === "{}" ? "" : step.arguments.slice(0, GLIMPSE_CHARACTERS);
   let shown;
 
   function update(turn) {
@@ -49,12 +50,13 @@ function callView(step) {
       step.outcome ?? (turn.state === "running" ? "running" : "not known to have ended");
     const progress = state === "running" && step.progress;
     glimpse.className = progress ? "glimpse progress" : "glimpse";
-    setText(glimpse, progress || step.arguments.slice(0, GLIMPSE_CHARACTERS));
+    setText(glimpse, progress || given);
     if (state === shown) return;
     shown = state;
     element.classList.toggle("live", state === "running");
     const trouble = !["ok", "finished"].includes(state) && outcomeBadge(state);
     if (step.type === "question") fill(status, badge("asks first", "warn"));
+    else if (step.needs_sign_in) fill(status, badge("needs a sign-in", "warn"));
     else if (!step.outcome) fill(status, badge(state));
     else if (step.restored) fill(status, trouble, "from the earlier try");
     else

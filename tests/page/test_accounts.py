@@ -51,6 +51,7 @@ async def test_the_chat_shows_a_link_and_takes_the_code(visit, page, context, no
     await sign_in(page, "alice")
     upstream.script(calls("notes_open"), calls("notes_read_notes"), repeats_results)
     turn = await ask(page, "Read my notes")
+    await expect(turn.locator(".step .status")).to_have_text("needs a sign-in")
     code = await code_from(context, turn.get_by_role("link"))
     await expect(await ask(page, code)).to_contain_text("Notes of alice@notes: none")
 

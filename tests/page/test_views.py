@@ -2,8 +2,8 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
-from tests.support.upstream import calls, says
 from tests.page.actions import KEYS, ask, button, go
+from tests.support.upstream import calls, says
 
 pytestmark = pytest.mark.browser
 

@@ -8,21 +8,23 @@ import { keep, recall } from "./preferences.js";
 import { key, signOut } from "./session.js";
 import { empty, load, notify } from "./widgets.js";
 
+/** Makes a view whose code and styles load when it is first opened. */
+function lazy(path, maker, ...sheets) {
+  return async (me) => (await load(path, "./styles/views.css", ...sheets))[maker](me);
+}
+
 // A view is `{ element, show(item) }`, where the address is `#/view/item`.
 const VIEWS = {
   chat: { title: "Chat", make: chatView },
-  tools: { title: "Tools", make: async () => (await load("./tools/view.js")).toolsView() },
-  activity: {
-    title: "Activity",
-    make: async (me) => (await load("./activity/view.js")).activityView(me),
-  },
-  usage: { title: "Usage", make: async (me) => (await load("./usage.js")).usageView(me) },
+  tools: { title: "Tools", make: lazy("./tools/view.js", "toolsView") },
+  activity: { title: "Activity", make: lazy("./activity/view.js", "activityView") },
+  usage: { title: "Usage", make: lazy("./usage.js", "usageView") },
   accounts: {
     title: "Accounts",
-    make: async () => (await load("./accounts.js")).accountsView(),
+    make: lazy("./accounts.js", "accountsView", "./styles/accounts.css"),
     hasTab: (me) => me.has_accounts,
   },
-  connect: { title: "Connect", make: async (me) => (await load("./connect.js")).connectView(me) },
+  connect: { title: "Connect", make: lazy("./connect.js", "connectView") },
 };
 
 const root = document.documentElement;

@@ -28,7 +28,7 @@ export function codeBlock(label, text) {
 
 export function sourceCode(label, text, language) {
   const block = codeBlock(label, text);
-  enhance("./chat/highlight.js", ({ highlight }) =>
+  enhance(["./chat/highlight.js"], ({ highlight }) =>
     highlight(block.querySelector("code"), language),
   );
   return block;
@@ -78,25 +78,29 @@ export function download(name, value) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-/** Import a part of the page that the start does without, and say so if that fails. */
-export function load(path) {
-  return import(path).catch((error) => {
+const parts = {};
+
+/** Import a part of the page that the start does without, with its style sheets, and say if that fails. */
+export async function load(path, ...sheets) {
+  try {
+    const [module] = await Promise.all([(parts[path] ??= import(path)), ...sheets.map(addSheet)]);
+    return module;
+  } catch (error) {
     const text = "A part of the page did not load. Check that toolhop is running.";
-    notify(
-      "load",
-      text,
-      button("Reload", () => location.reload()),
-    );
+    const reload = button("Reload", () => location.reload());
+    notify("load", text, reload);
     throw error;
-  });
+  }
 }
 
-const enhancers = {};
-
-/** Improve what is in sight once a module has loaded. If it has already, before the next frame. */
-export function enhance(path, use) {
-  (enhancers[path] ??= load(path)).then(use, () => {});
+function addSheet(path) {
+  const link = { rel: "stylesheet", href: import.meta.resolve(path) };
+  const add = (onload, onerror) => document.head.append(h("link", { ...link, onload, onerror }));
+  return (parts[path] ??= new Promise(add));
 }
+
+/** Improve what is in sight once a part has loaded. If it has already, before the next frame. */
+export const enhance = (paths, use) => load(...paths).then(use, () => {});
 
 const notices = new Map();
 

@@ -11,6 +11,7 @@ import { definition, extensions, opensDisplayedMaths } from "./syntax.js";
 // More text can still change the last block, and join it to the one before, across a blank line.
 const OPEN_BLOCKS = 3;
 const MOST_COLUMNS = 50;
+const MATHS = ["./chat/maths.js", "./vendor/katex/katex.min.css"];
 
 const marked = new Marked({
   breaks: true,
@@ -118,7 +119,7 @@ function render(tokens) {
   // Each block runs in the direction of its first letter.
   for (const block of fragment.children) block.dir = "auto";
   for (const formula of fragment.querySelectorAll(".maths"))
-    enhance("./chat/maths.js", ({ typeset }) => typeset(formula));
+    enhance(MATHS, ({ typeset }) => typeset(formula));
   for (const link of fragment.querySelectorAll("a[href]")) {
     if (!link.textContent) link.append(link.href); // As when it was around an image.
     Object.assign(link, { target: "_blank", rel: "noopener noreferrer", title: link.href });

@@ -1,14 +1,8 @@
 // Typesets LaTeX. It is loaded when the first formula is shown.
 
-import { h } from "../dom.js";
 import "../vendor/katex/katex.min.js";
 
 const OPTIONS = { strict: false, trust: false, maxSize: 20 };
-
-const href = import.meta.resolve("../vendor/katex/katex.min.css");
-await new Promise((onload, onerror) =>
-  document.head.append(h("link", { rel: "stylesheet", href, onload, onerror })),
-);
 
 /** The element holds a formula with its delimiters, and keeps that text if it is not valid. */
 export function typeset(element) {

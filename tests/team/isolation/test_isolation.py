@@ -17,7 +17,7 @@ from tests.accounts.notes import serving
 from tests.accounts.people import code_from, link_in
 from tests.support.client import assistant, eventually, user
 from tests.support.upstream import calls, repeats_results, says, tool_results
-from tests.team.isolation.rules import ASKERS, CALLED, IDS, TOOLS, Rules
+from tests.team.isolation.rules import ASKERS, CALLED, IDS, TOOLS, Asker, Rules
 from tests.team.isolation.watched import MARK, Watched
 from toolhop.cli.demo.servers import free_port
 
@@ -150,6 +150,11 @@ class Play(Watched):
                 assert line["key"] == asker.key
                 assert not asker.is_forwarded or f"{line['user']}/".startswith(f"{asker.named}/")
 
+    async def read_traces(self, _):
+        for author, id in self.request_ids[-4:]:
+            for who in author, self._rival(author), Asker("boss"):
+                await self.read_trace(who, id)
+
     # What the steps share
 
     def _question(self):
@@ -213,6 +218,7 @@ async def test_nobody_gets_what_is_not_theirs(seed, team, upstream, provider, st
         overrides={"addressed": {"arguments": {"user": "${caller:user}"}}},
         mcpServers={"notes": {"url": notes.url, "login": "user"}},
         limits={"tool_tokens": 0 if seed % 2 else 3000},
+        traces="full" if seed == 2 else "calls",
         oidc=provider.config,
         keys=rules.keys,
         groups=rules.groups,
@@ -222,7 +228,7 @@ async def test_nobody_gets_what_is_not_theirs(seed, team, upstream, provider, st
     steps = [
         *[play.call_directly, play.call_in_a_chat, play.revisit] * 4,
         *[play.call_with_a_long_result, play.call_with_confirmation, play.use_an_account] * 2,
-        *[play.call_with_a_retry, play.list_tools, play.read_records],
+        *[play.call_with_a_retry, play.list_tools, play.read_records, play.read_traces],
         *[play.reload, play.reload_in_mid_answer],
     ]
     for _ in range(STEPS):
@@ -230,6 +236,6 @@ async def test_nobody_gets_what_is_not_theirs(seed, team, upstream, provider, st
 
     log = "".join(capsys.readouterr())
     assert "request_finished" in log and not play.credentials_in(log + str(upstream.headers))
-    made = {"simple", "reused", "addressed", "lengthy", "guarded", "hook", "file"}
+    made = {"simple", "reused", "addressed", "lengthy", "guarded", "hook", "file", "trace"}
     assert play.kinds_seen == made, "some kind of result was never put to the test"
     assert notes.provider.issued

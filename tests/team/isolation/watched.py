@@ -22,6 +22,8 @@ class Watched:
         """All that hold at once: the loaded config's, and those of one that failed to load."""
         self.owners = {}
         self.kinds_seen = set()
+        self.request_ids = []
+        """Who made each request that has a trace, and its id."""
         self._credentials = {TOKEN_SECRET}
 
     def allows(self, asker, *tools):
@@ -34,6 +36,8 @@ class Watched:
         async with self.proxy.http.request(method, path, headers=headers, json=body) as reply:
             assert reply.status < 500 and reply.status != 401, await reply.text()
             seen = [await reply.text(), *self.upstream.requests[first:]]
+        if body is not None:
+            self.request_ids.append((asker, reply.headers["X-Request-Id"]))
         text = json.dumps(seen)
         for link in set(FILE_LINK.findall(text)):
             async with self.proxy.http.get(link) as file:
@@ -41,6 +45,17 @@ class Watched:
             self.kinds_seen.add("file")
         self._inspect(asker, text, rules or self.rules)
         return seen
+
+    async def read_trace(self, asker, id):
+        """Besides its owner, an admin who may use a tool sees its results."""
+        async with self.proxy.http.get(f"/activity/{id}", headers=self._headers(asker)) as reply:
+            text = await reply.text()
+        accounts = [("notes", name, "") for name in re.findall(r"Notes of (\w+)", text)]
+        for tool, number, _ in MARK.findall(text) + accounts:
+            may_oversee = asker.is_admin and (tool == "hook" or self.allows(asker, tool))
+            assert self.owners.get(number) == asker.owner or may_oversee, "another's trace"
+            self.kinds_seen.add("trace")
+        assert not self.credentials_in(text)
 
     def credentials_in(self, text):
         return [each for each in (*self._credentials, *self.notes.provider.issued) if each in text]

@@ -110,7 +110,7 @@ async def test_code_copies_a_file_exactly(told, tmp_path, text):
 )
 async def test_code_gets_the_value_that_a_tool_returned(told, expression, value):
     result = await told(calls("python", code=f"repr(give({expression!r}))"))
-    assert result.partition("\n[The user gets")[0] == value
+    assert result.partition("\n[Sent to the user")[0] == value
 
 
 @pytest.mark.parametrize(

@@ -70,7 +70,7 @@ RESULTS = [
 async def test_each_kind_of_content_becomes_text(serve, mock):
     proxy = await serve(mock.stdio())
     told = [await run(proxy, "s_reply", result=result) for result, _ in RESULTS]
-    before_files = [text.partition("\n[The user gets")[0] for text in told]
+    before_files = [text.partition("\n[Sent to the user")[0] for text in told]
     assert before_files == [expected for _, expected in RESULTS]
 
 

@@ -56,7 +56,8 @@ def describe_file(file: File | StoredFile) -> str:
 def notes_for_model(files: Sequence[StoredFile]) -> Iterator[str]:
     for file in files:
         if file.token:
-            yield f"[The user gets {describe_file(file)} with your answer. Write no link to it.]"
+            # No instruction: told to write no link, a small model makes one up or says it failed.
+            yield f"[Sent to the user as an attachment: {describe_file(file)}]"
         else:
             yield f"[{describe_file(file)} could not be stored, so the user does not get it.]"
 

@@ -146,6 +146,7 @@ class FileLink(Struct, frozen=True):
 class Picture(Struct, frozen=True):
     """A picture that a tool made for the user. It follows the text."""
 
+    index: int
     data_url: str
 
 

@@ -1,10 +1,13 @@
-"""Every client plays one story: a server tool, then a tool of its own, then a follow-up."""
+"""Every client plays one story: server tools, then a tool of its own, then a follow-up."""
 
+import json
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
 from tests.clients.story import KEY
+from tests.conftest import KIT
 from tests.support.upstream import call, calls_all, says, tool_results
 
 
@@ -24,7 +27,10 @@ class Story:
 
 
 def tells_results(body):
-    return says("Results: ", 0.03, " ".join(map(text_of, tool_results(body))), reasoning="Tell.")
+    if "/files/toolhop-" in json.dumps(body):
+        return says("I was shown a link.")
+    _drawn, *results = map(text_of, tool_results(body))
+    return says("Results: ", 0.03, " ".join(results), reasoning="Tell.")
 
 
 def text_of(content):
@@ -42,9 +48,12 @@ def _no_tracing(monkeypatch):
 async def story(start, upstream, runs):
     """The pauses are there to draw heartbeats, before the first word and between words."""
     proxy = await start(
-        activity="reasoning", limits={"heartbeat_seconds": 0.01}, keys={"ann": {"key": KEY}}
+        tools=[KIT, str(Path(__file__).with_name("drawing.py"))],
+        activity="reasoning",
+        limits={"heartbeat_seconds": 0.01},
+        keys={"ann": {"key": KEY}},
     )
-    hidden = calls_all(call("ticket"), reasoning="Draw.")
+    hidden = calls_all(call("draw"), call("ticket"), reasoning="Draw.")
     hidden.deltas.insert(0, 0.05)
     mixed = calls_all(call("ticket"), call("lamp", on=True), reasoning="Both.")
     upstream.script(hidden, mixed, tells_results, tells_results)

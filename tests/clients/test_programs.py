@@ -72,4 +72,6 @@ async def test_llm(story, tmp_path, responses):
         return output_of(command, "--key", KEY, *arguments, LLM_USER_PATH=str(tmp_path))
 
     answer = await llm("-m", "hop", "--functions", inspect.getsource(lamp), QUESTION)
-    story.check(answer, await llm("--continue", FOLLOW_UP))
+    links, _, answer = answer.partition("/two.png)")  # It prints the message with the call too.
+    assert "/one.png)" in links
+    story.check(answer.strip(), await llm("--continue", FOLLOW_UP))

@@ -17,10 +17,11 @@ from toolhop.history.turn_store import Answer
 from toolhop.store.files import StoredFile
 
 CHART = {
+    "index": 0,
     "type": "image_url",
     "image_url": {"url": f"data:image/png;base64,{base64.b64encode(PNG).decode()}"},
 }
-TOLD = '[The user gets "report.csv" (text/csv, 4 bytes) with your answer. Write no link to it.]'
+TOLD = '[Sent to the user as an attachment: "report.csv" (text/csv, 4 bytes)]'
 
 
 def images_in(answer):

@@ -50,12 +50,12 @@ def with_files(
 
 async def read_pictures(done: Done, access: FileAccess | None) -> list[Picture]:
     """Open WebUI shows no picture from another address, so it needs their content."""
-    pictures = []
+    pictures: list[Picture] = []
     with suppress(StoreError):  # The answer still has their links.
         for token in done.pictures:
             if access and (file := await access.file_store.find(token)):
                 data = b"".join([piece async for piece in access.file_store.content(file)])
                 if media_type := picture_type(data):
                     encoded = base64.b64encode(data).decode()
-                    pictures.append(Picture(f"data:{media_type};base64,{encoded}"))
+                    pictures.append(Picture(len(pictures), f"data:{media_type};base64,{encoded}"))
     return pictures

@@ -221,7 +221,8 @@ def _file_steps(done: Done) -> list[Json]:
 
 
 def _image(picture: Picture) -> Json:
-    return {"type": "image_url", "image_url": {"url": picture.data_url}}
+    # OpenAI's SDK joins a delta's lists by `index`, and fails on a second entry without one.
+    return {"index": picture.index, "type": "image_url", "image_url": {"url": picture.data_url}}
 
 
 def _annotations(done: Done) -> Json:

@@ -58,6 +58,14 @@ async def test_files_and_sources_come_with_the_answer(page, visit, upstream):
     await expect(files).to_contain_text("This picture is no longer available.")
 
 
+async def test_files_stand_above_a_question(page, visit, upstream):
+    upstream.script(calls("chart"), calls("send"))
+    await visit(tools=[makers.__file__])
+    parts = (await ask(page)).locator(".cards, .markdown, .confirmation")
+    await expect(parts).to_contain_text([".png", "May I make this call?", "Yes, run it"])
+    await expect(page.locator(".markdown a")).to_have_count(0)
+
+
 @pytest.mark.parametrize("tool", ["make", "look"])
 async def test_a_form_shows_files_and_sources(page, visit, tool):
     await visit(f"tools/{tool}", tools=[makers.__file__])

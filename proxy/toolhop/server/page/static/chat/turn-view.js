@@ -27,12 +27,16 @@ export function turnView(turn, actions) {
     ended = turn.state !== "running";
     reply.ariaBusy = !ended; // Screen readers wait for the whole answer.
     markdown.show(withoutFileLinks(turn), ended);
-    const parts = [results, remark, recovery, confirmation, footer];
-    if (ended)
-      fill(
-        ending,
-        parts.map((part) => part(turn, actions)),
-      );
+    if (ended) showEnding();
+  }
+
+  function showEnding() {
+    const results = [fileCards(turn.files), sourceCards(turn.citations)];
+    const parts = [remark, recovery, confirmation, footer].map((part) => part(turn, actions));
+    // A picture must not push a call out of sight of the button that confirms it.
+    if (asksForYes(turn)) trail.after(...results.filter(Boolean));
+    else parts.unshift(results);
+    fill(ending, parts);
   }
 
   function focusLike({ ariaLabel }) {
@@ -73,8 +77,6 @@ function withoutFileLinks({ text, files = [] }) {
   return paragraphs.filter((paragraph) => !isLink(paragraph)).join("\n\n");
 }
 
-const results = ({ files, citations }) => [fileCards(files), sourceCards(citations)];
-
 function remark({ state, error, finish, text }) {
   if (state === "failed") return problem(error);
   if (state === "stopped") return h("p.muted", "Stopped.");
@@ -93,8 +95,11 @@ function recovery(turn, { askAgain, chooseVersion }) {
   );
 }
 
-function confirmation({ state, steps }, { ask }) {
-  if (state !== "done" || !steps.some((step) => step.type === "question")) return null;
+const asksForYes = ({ state, steps }) =>
+  state === "done" && steps.some((step) => step.type === "question");
+
+function confirmation(turn, { ask }) {
+  if (!asksForYes(turn)) return null;
   const yes = button("Yes, run it", () => ask("yes"), "primary");
   return h(
     "div.confirmation.if-last",

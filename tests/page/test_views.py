@@ -2,6 +2,8 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
+from tests.accounts.notes import serving
+from tests.accounts.people import team
 from tests.page.actions import KEYS, ask, button, go
 from tests.support.upstream import calls, says
 
@@ -90,8 +92,9 @@ async def test_the_start_fetches_each_script_at_once_and_no_other(page, visit):
     assert scripts == set(await named.evaluate_all("all => all.map(e => e.src ?? e.href)"))
 
 
-async def test_the_bar_fits_any_width(page, visit):
-    await visit(keys={"a-name-that-goes-on-and-on": KEYS["alice"]})
+async def test_the_bar_fits_any_width(page, visit, stack):
+    notes = await stack.enter_async_context(serving())  # For the Accounts tab.
+    await visit(**team(notes, keys={"a-name-that-goes-on-and-on": KEYS["alice"]}))
     await page.get_by_label("Key").fill(KEYS["alice"]["key"])
     await button(page, "Sign in").click()
     for width in 320, 759, 760, 1099, 1100:

@@ -94,7 +94,7 @@ class App:
         else:
             remote = {
                 key: self._reusable.get(key) or make()
-                for key, make in _remote_sources(config, store)
+                for key, make in _remote_sources(*versions.sign_ins or (config, store))
             }
         self.remote: dict[Hashable, ToolSource] = remote
         self.catalog = Catalog(config, [*files, *remote.values()] if only is None else only, saved)
@@ -190,6 +190,8 @@ class AppVersions:
     ) -> None:
         self.call_middleware = call_middleware
         """Gets each valid call before it is confirmed or run."""
+        self.sign_ins: tuple[Config, Store] | None = None
+        """The config and store whose sign-ins remote sources use, if not the app's own."""
         self.open_access = open_access
         self.had_keys: Flag = SimpleNamespace(value=False) if had_keys is None else had_keys
         """Once a version has needed keys, no later one serves without. Workers share this."""

@@ -9,8 +9,10 @@ import pytest
 from mcp.shared.auth import OAuthClientInformationFull
 
 from tests.accounts.people import fetch, team, to_callback
+from tests.cli.command import run
 from tests.support.client import eventually
 from tests.support.process import COMMAND
+from tests.support.upstream import calls, repeats_results
 from toolhop.cli.demo.servers import free_port
 from toolhop.config.loading import load_config
 from toolhop.errors import SetupError
@@ -103,3 +105,13 @@ async def test_a_wrong_setting_is_explained(notes, write_config, entry, config, 
     servers = {"notes": {"url": notes.url} | entry}
     with pytest.raises(SetupError, match=problem):
         load_config(write_config(**team(notes, mcpServers=servers, **config)), {})
+
+
+async def test_eval_uses_the_shared_sign_in(notes, upstream, write_config, tmp_path):
+    file = write_config(tools=[], mcpServers={"notes": {"url": notes.url, "login": "shared"}})
+    assert (await login(file))[0] == 0
+    (tmp_path / "cases.yaml").write_text("- {ask: Read, answer: Notes of owner}")
+    upstream.script(calls("notes_read_notes"), repeats_results)
+    words = "eval", "cases.yaml", "-c", str(file), "--run", "notes"
+    done = await asyncio.to_thread(run, tmp_path, *words)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -5,7 +5,7 @@ import dataclasses
 import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -26,6 +26,7 @@ from toolhop.events import CallFinished, Event, RoundFinished, RoundStarted, Tex
 from toolhop.json_data import Json
 from toolhop.patterns import matches
 from toolhop.spelling import did_you_mean
+from toolhop.store import store_of
 
 DEFAULT_RESULT = "Done."
 
@@ -57,15 +58,18 @@ class Evaluator:
     @asynccontextmanager
     async def started(self, config: Config) -> AsyncIterator["Evaluator"]:
         """Use a store of its own, so that the real audit trail and memory hold no made-up call."""
-        with TemporaryDirectory(prefix="toolhop-eval-") as folder:
+        async with AsyncExitStack() as stack:
+            folder = stack.enter_context(TemporaryDirectory(prefix="toolhop-eval-"))
+            if any(server.shares_login for server in config.mcp_servers.values()):
+                # Not a copy of the tokens, since refreshing that could revoke the real ones.
+                stack.push_async_callback((real_store := store_of(config)).close)
+                self._versions.sign_ins = config, real_store
+            stack.push_async_callback(self._versions.aclose)
             store = str(Path(folder) / "toolhop.db")
             changes: Json = {"store": store, "keys": {}, "groups": {}, "oidc": None}
-            try:
-                await self._versions.switch(config.model_copy(update=changes))
-                self.app = self._versions.current
-                yield self
-            finally:
-                await self._versions.aclose()
+            await self._versions.switch(config.model_copy(update=changes))
+            self.app = self._versions.current
+            yield self
 
     async def ask(self, case: Case) -> Result:
         """An error fails the case, but one that would fail every case is raised."""

@@ -453,3 +453,17 @@ def test_a_conflict_between_two_settings_does_not_hold_up_a_revocation(before, a
     saved = after + "confirm: [clock]\nkeys: {ann: {key: a}, " + new_key + "}"
     valid = read_valid_parts(Path("toolhop.yaml"), saved.encode(), {}, last)
     assert ([*valid.keys], valid.confirm) == (["ann"], ("clock",))
+
+
+@pytest.mark.parametrize(
+    "url", ["https://u:p@t.example", "https://t.example/?a", "https://t.example#"]
+)
+def test_a_public_url_that_would_spoil_links_is_refused(url):
+    assert "line 1, public_url: expected no login, query" in report(f"public_url: {url}")
+
+
+def test_variables_can_name_the_identity_provider(monkeypatch):
+    monkeypatch.setenv("TOOLHOP_OIDC_ISSUER", "https://login.example")
+    monkeypatch.setenv("TOOLHOP_OIDC_AUDIENCE", "toolhop,api")
+    oidc = load("").oidc
+    assert (oidc.issuer, oidc.audience) == ("https://login.example", ("toolhop", "api"))

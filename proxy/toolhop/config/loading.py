@@ -39,9 +39,10 @@ def variables() -> dict[str, tuple[str, ...]]:
     """Each `TOOLHOP_*` variable with its setting. Mappings such as `keys` have no variable."""
     keys: list[tuple[str, ...]] = []
     for name, field in Config.model_fields.items():
-        if get_origin(field.annotation) is None and (section := section_in(field.annotation)):
+        container = get_origin(field.annotation)
+        if container not in (dict, tuple) and (section := section_in(field.annotation)):
             keys += [(name, inner) for inner in section.model_fields]
-        elif get_origin(field.annotation) is not dict:
+        elif container is not dict:
             keys.append((name,))
     return {"_".join(("toolhop", *key)).upper(): key for key in keys}
 
@@ -124,14 +125,17 @@ def _overrides(flags: Mapping[str, Any]) -> Iterator[tuple[str, tuple[str, ...],
         value = os.environ.get(name, "").strip()
         # Kubernetes sets TOOLHOP_PORT=tcp://... in every pod beside a service called toolhop.
         if value and not (key == ("port",) and value.startswith("tcp://")):
-            yield name, key, _split(key[0], value)
+            yield name, key, _split(key, value)
     for name, flag in flags.items():
         if flag is not None:
-            yield f"--{name.replace('_', '-')}", (name,), _split(name, flag)
+            yield f"--{name.replace('_', '-')}", (name,), _split((name,), flag)
 
 
-def _split(setting: str, value: Any) -> Any:
-    if get_origin(Config.model_fields[setting].annotation) is not tuple:
+def _split(key: tuple[str, ...], value: Any) -> Any:
+    annotation: Any = Config
+    for name in key:
+        annotation = (section_in(annotation) or Config).model_fields[name].annotation
+    if get_origin(annotation) is not tuple:
         return value
     text = value if isinstance(value, str) else ",".join(value)
     return [] if text == "none" else [item.strip() for item in text.split(",") if item.strip()]

@@ -30,6 +30,7 @@ from toolhop.config.values import (
     Names,
     Number,
     Origin,
+    PublicUrl,
     Rate,
     StoreLocation,
     Text,
@@ -399,7 +400,7 @@ class Config(Section):
     """Web pages that may call toolhop."""
     hosts: ListOf[HostName] = ()
     """Exact host names accepted without keys, beside loopback and `host.docker.internal`."""
-    public_url: Url | None = None
+    public_url: PublicUrl | None = None
     """The address at which browsers reach toolhop, for its links. Left out, it is the address
     that the request came to."""
     store: StoreLocation = Field(

@@ -49,6 +49,13 @@ def _http_url(url: str) -> str:
     raise ValueError('expected an address like "http://host:8080" or "https://host".')
 
 
+def _link_base(url: str) -> str:
+    """Paths are added to it, and everyone who gets a link sees all of it."""
+    if re.search(r"[?#\s]", url) or "@" in urlsplit(url).netloc:
+        raise ValueError('expected no login, query or space, as in "https://tools.example/ai".')
+    return url
+
+
 def _origin(url: str) -> str:
     if url == "*":
         raise ValueError('"*" would let any web page run your tools. List each origin.')
@@ -159,6 +166,7 @@ Whole = Annotated[int, BeforeValidator(_number)]
 Count = Annotated[PositiveInt, BeforeValidator(_number)]
 Amount = Annotated[PositiveFloat, BeforeValidator(_number), AfterValidator(_capped)]
 Url = Annotated[str, AfterValidator(_http_url)]
+PublicUrl = Annotated[Url, AfterValidator(_link_base)]
 Origin = Annotated[str, AfterValidator(_origin)]
 HostName = Annotated[str, AfterValidator(_host_name)]
 Rate = Annotated[str, AfterValidator(_rate)]

@@ -250,7 +250,7 @@ def _unhonoured(module: ModuleType, instance: Any, users_of: dict[str, list[str]
         if parameter not in SUPPLIED:
             yield f"{LIMITS.get(parameter, f'`{parameter}` is left empty')}: {listed(names)}."
     if "__user__" in users_of:
-        yield '`__user__` has no e-mail address, and its role is always "user".'
+        yield '`__user__` has an e-mail address only if verified. Its role is always "user".'
     if "__metadata__" in users_of:
         yield "`__metadata__` holds only `chat_id` and `user_id`."
     for flag in FLAGS:

@@ -8,6 +8,7 @@ from subprocess import PIPE
 import pytest
 
 from tests.cli.command import PROGRAM
+from tests.clients import drawing
 from tests.support.client import assistant, eventually, user
 from tests.support.upstream import calls, fails, says
 
@@ -96,6 +97,15 @@ async def test_a_reply_is_shown_in_its_four_sections(pipe, proxy, upstream):
         "## tool response\nadd: 3\n\n"
         "## final\nIt is 3.\n\n"
     )
+
+
+async def test_progress_files_and_sources_are_shown(pipe, start, upstream):
+    proxy = await start(tools=[drawing.__file__])
+    upstream.script(calls("draw"), says("Here."))
+    _, output, _ = await pipe("Draw\n", "--url", proxy.url)
+    assert "## progress\ndraw: Drawing\n" in output
+    assert f"## final\nHere.\n\n[one.png]({proxy.url}/files/" in output
+    assert output.endswith("## sources\n<https://a.example/>\n<https://b.example/>\n\n")
 
 
 async def test_a_failed_call_is_marked(pipe, proxy, upstream):

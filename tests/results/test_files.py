@@ -44,6 +44,13 @@ async def test_the_user_gets_a_link_and_the_model_a_description(proxy, upstream,
         assert "toolhop-" not in json.dumps(upstream.last)
 
 
+async def test_a_link_that_a_ui_quotes_in_its_system_text_is_made_useless(proxy, upstream):
+    url = await link_from(proxy, upstream)
+    upstream.script(says("Hi."))
+    await proxy.ask([{"role": "system", "content": f"Earlier: {url}"}, user("Hello")])
+    assert upstream.last["messages"][0]["content"] == f"Earlier: {proxy.url}/files/…/report.csv"
+
+
 async def test_a_picture_is_shown_once_in_each_kind_of_client(proxy, upstream, stream):
     async def ask(dialect, padding=0, **fields):
         upstream.script(calls("chart", padding=padding), says("See."))

@@ -13,7 +13,7 @@ from toolhop.history.messages import (
     Message,
     Outgoing,
     cleaned,
-    cleaned_question,
+    cleaned_input,
     merge_system,
     with_text,
 )
@@ -233,7 +233,7 @@ class History:
     def _add(self, message: Message) -> None:
         role, last = message.role, self.exchanges[-1] if self.exchanges else None
         if role in SYSTEM_ROLES:
-            self._show(message, message.raw)
+            self._show(message, cleaned_input(message))
         elif role == "assistant":
             self._add_answer(message, self._begin() if last is None or last.answer else last)
         elif last and last.asks and (code := _code_for(last, message)):
@@ -246,7 +246,7 @@ class History:
             exchange = self._begin()
             exchange.message = exchange.request = message
             exchange.question = digests.of_question(message)
-            self._show(message, cleaned_question(message), exchange)
+            self._show(message, cleaned_input(message), exchange)
         else:
             # Results such as "ok" are told apart by the ids of the calls, in the answer before.
             if last and not (last.answer or last.message):

@@ -125,9 +125,9 @@ def cleaned(answer: Message) -> Outgoing:
     return fields
 
 
-def cleaned_question(question: Message) -> Outgoing:
-    """A user may paste a link to a file, and a UI quotes whole answers to ask for a title."""
-    return _without_links(question) if LINK_MARK in question.text else question.raw
+def cleaned_input(message: Message) -> Outgoing:
+    """A user may paste a link to a file, and a UI may quote whole answers, also as system text."""
+    return _without_links(message) if LINK_MARK in message.text else message.raw
 
 
 def _without_links(message: Message) -> Json:

@@ -122,6 +122,7 @@ def _fragments(chunk: Json) -> Iterator[Fragment]:
             yield "final", text
         for note in choice["delta"].get("annotations") or ():
             if page := note.get("url_citation"):
-                yield "sources", f"{page.get('title', '')} <{page['url']}>\n"
+                title = "" if page.get("title") in (None, page["url"]) else f"{page['title']} "
+                yield "sources", f"{title}<{page['url']}>\n"
         if choice.get("finish_reason") == "length":
             yield "notice", "The answer was cut off at the token limit."

@@ -21,7 +21,7 @@ from tests.team.isolation.rules import ASKERS, CALLED, IDS, TOOLS, Asker, Rules
 from tests.team.isolation.watched import MARK, Watched
 from toolhop.cli.demo.servers import free_port
 
-STEPS = 160
+ROUNDS = 7
 RETRY_COUNT = "X-Stainless-Retry-Count"
 DONE = says("Done.")
 """An answer without marks, so that anyone can send it back as history."""
@@ -38,14 +38,11 @@ class Play(Watched):
 
     # Reloads
 
-    async def reload(self, _=None):
-        new = Rules(self.dice)
-        if self.dice.random() < 0.3:
-            self.proxy.fail_reload(keys=new.keys, groups=new.groups)
-            self.rules = [self.rules[0], new]
-        else:
-            await self.proxy.reload(keys=new.keys, groups=new.groups)
-            self.rules = [new]
+    async def reload(self, _):
+        """Then everyone asks again for what they had, to which they may have lost the right."""
+        await self._change_rules()
+        for author, request in self.leftovers:
+            await request(author)
 
     async def reload_in_mid_answer(self, asker):
         step, first = calls(tool := self.dice.choice(CALLED)), len(self.upstream.requests)
@@ -53,7 +50,7 @@ class Play(Watched):
         before = self.rules
         asking = asyncio.create_task(self._chat(asker, [self._question()], step, rules=before))
         await eventually(lambda: len(self.upstream.requests) > first)
-        await self.reload()
+        await self._change_rules()
         held.set()
         self._check_result(asker, tool, (await asking)[0], before + self.rules)
 
@@ -151,11 +148,20 @@ class Play(Watched):
                 assert not asker.is_forwarded or f"{line['user']}/".startswith(f"{asker.named}/")
 
     async def read_traces(self, _):
-        for author, id in self.request_ids[-4:]:
-            for who in author, self._rival(author), Asker("boss"):
+        for author, id in self.request_ids[-8:]:
+            for who in author, self._rival(author), Asker("boss"), Asker("ui"):
                 await self.read_trace(who, id)
 
     # What the steps share
+
+    async def _change_rules(self):
+        new = Rules(self.dice)
+        if len(self.rules) == 1 and self.dice.random() < 0.3:
+            self.proxy.fail_reload(keys=new.keys, groups=new.groups)
+            self.rules = [self.rules[0], new]
+        else:
+            await self.proxy.reload(keys=new.keys, groups=new.groups)
+            self.rules = [new]
 
     def _question(self):
         return user(f"Question {self.dice.getrandbits(64)}")
@@ -231,8 +237,9 @@ async def test_nobody_gets_what_is_not_theirs(seed, team, upstream, provider, st
         *[play.call_with_a_retry, play.list_tools, play.read_records, play.read_traces],
         *[play.reload, play.reload_in_mid_answer],
     ]
-    for _ in range(STEPS):
-        await dice.choice(steps)(replace(dice.choice(ASKERS), claimed=dice.choice(["", "", *IDS])))
+    for _ in range(ROUNDS):
+        for step in dice.sample(steps, len(steps)):
+            await step(replace(dice.choice(ASKERS), claimed=dice.choice(["", "", *IDS])))
 
     log = "".join(capsys.readouterr())
     assert "request_finished" in log and not play.credentials_in(log + str(upstream.headers))

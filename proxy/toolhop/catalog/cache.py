@@ -35,7 +35,7 @@ class CallCache:
     async def __call__(self, call: Call, proceed: Handler) -> Outcome:
         if not call.tool.cache_seconds:
             return await proceed(call)
-        is_shared = call.tool.shared and not call.personal
+        is_shared = call.tool.shared and not call.depends_on_caller
         key = _key(call, is_shared)
         if (entry := self._results.get(key)) and _may_see(call, entry[1]):
             return _reused(call, entry[1])
@@ -45,7 +45,7 @@ class CallCache:
         outcome = await self._wait(key)
         # Its tool called another on that caller's behalf, or in an account that they may sign
         # out of at any time.
-        if (is_shared and first.personal) or first.is_private:
+        if (is_shared and first.depends_on_caller) or first.uses_account:
             return await proceed(call) if joined else outcome
         if joined and not _may_see(call, outcome):
             return await proceed(call)
@@ -75,7 +75,7 @@ def _may_see(call: Call, outcome: Outcome) -> bool:
 
 def _reused(call: Call, outcome: Outcome) -> Outcome:
     if not call.tool.shared:  # It may rest on a personal call, which a parent would not hear of.
-        call.note_personal()
+        call.note_caller_dependence()
     return replace(outcome, status="cached")
 
 

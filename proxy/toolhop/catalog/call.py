@@ -91,8 +91,8 @@ class Call:
     source: str = ""
     placeholders: dict[str, str] = field(default_factory=dict)
     """The value of each `${caller:…}` that the config has for this call."""
-    personal: bool = False
-    """Its tool, or one that its tool called, acts for this caller in particular."""
+    depends_on_caller: bool = False
+    """Its result, or that of a call that its tool made, may differ from one caller to the next."""
     validated: Any = None
     rewritten: Json | None = None
     """The arguments with secrets masked, if a hook has changed them."""
@@ -104,7 +104,7 @@ class Call:
     needs_sign_in: bool = False
     new_link: NewLink | None = None
     """Set if it did not run, but would once its user has signed in."""
-    is_private: bool = False
+    uses_account: bool = False
     """Its tool, or one that it called, acts in the account of the person who is asking."""
     effects: list[str] = field(default_factory=list)
     """Empty until a side effect starts. Then this tool, and the inner ones that led to any."""
@@ -117,11 +117,6 @@ class Call:
         """The call that came through the entry point."""
         return self.parent.root if self.parent else self
 
-    def note_personal(self) -> None:
-        self.personal = True
-        if self.parent:
-            self.parent.note_personal()
-
     @property
     def shown(self) -> Json:
         """The arguments for the user and the audit trail."""
@@ -131,10 +126,15 @@ class Call:
     def shown_text(self) -> str:
         return self.written if self.rewritten is None else json.encode(self.rewritten).decode()
 
-    def note_private(self) -> None:
-        self.is_private = True
+    def note_caller_dependence(self) -> None:
+        self.depends_on_caller = True
         if self.parent:
-            self.parent.note_private()
+            self.parent.note_caller_dependence()
+
+    def note_account_use(self) -> None:
+        self.uses_account = True
+        if self.parent:
+            self.parent.note_account_use()
 
     def note_effect(self, *inner: str) -> None:
         self.effects += [name for name in (self.name, *inner) if name not in self.effects]

@@ -71,8 +71,8 @@ async def after_call(runner: "Runner", call: Call, proceed: Handler) -> Outcome:
         return failure("error", f"{WITHHELD if outcome.ok else FAILED}: {error}")
     if result is outcome.result:
         return outcome
-    if any(context.is_private for context in contexts):
-        call.note_private()
+    if any(context.uses_account for context in contexts):
+        call.note_account_use()
     used = {use for context in contexts for use in context.uses} - {*outcome.uses}
     changed = replace(outcome, result=_truthful(result, outcome), uses=(*outcome.uses, *used))
     return await cleaned(call, changed, outcome.result.masked)
@@ -86,7 +86,7 @@ def _mistyped(call: Call) -> set[str]:
 def _keep_parent_unshared(call: Call) -> None:
     """Hooks may decide by caller, so a result built on this call must not be cached for all."""
     if call.parent:
-        call.parent.note_personal()
+        call.parent.note_caller_dependence()
 
 
 def _for_hooks(call: Call, earlier: api.Call | None = None, *, failed: bool = False) -> api.Call:

@@ -50,9 +50,9 @@ class HookContext(CallContext):
         return self.filled({**self._hook.settings, **self._own_settings})
 
     @property
-    def is_private(self) -> bool:
+    def uses_account(self) -> bool:
         """It has called a tool that acts in the caller's own account."""
-        return self._call.is_private
+        return self._call.uses_account
 
     async def run(self, **values: Any) -> Any:
         """Run the hook. This raises `ToolError` if it refuses, and `HookFailed` if it fails."""

@@ -41,7 +41,7 @@ class CallerPlaceholders:
         if fields:
             await self.work_out(call, fields)
         if fields or own is not None:
-            call.note_personal()
+            call.note_caller_dependence()
         return await proceed(call)
 
     async def work_out(self, call: Call, fields: set[str]) -> None:

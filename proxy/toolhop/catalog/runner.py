@@ -213,7 +213,7 @@ class Runner:
                 written=call.shown_text,
                 caller=call.scope.caller,
                 entry_point=call.scope.entry_point,
-                private=call.is_private,
+                private=call.uses_account,
             )
             self._publish(call, call.started)
         return call.started
@@ -223,7 +223,7 @@ class Runner:
         milliseconds = round(seconds * 1000, 1)
         log.info("tool_finished", tool=call.name[:80], outcome=status, duration_ms=milliseconds)
         started = self._started(call)
-        if call.is_private and not started.private:  # It has called such a tool since.
+        if call.uses_account and not started.private:  # It has called such a tool since.
             started = replace(started, private=True)
         ending = status, outcome.result, seconds, outcome.uses
         self._publish(call, CallFinished(started, *ending, needs_sign_in=bool(call.new_link)))
@@ -266,7 +266,7 @@ async def _find_tool(call: Call, proceed: Handler) -> Outcome:
     except ToolError as error:
         raise InvalidCall(f"{error} The call did not run. Make it again.") from error
     call.tool = toolset.resolve(call.name)
-    if call.tool.private:
+    if call.tool.uses_account:
         call.source = call.tool.source
-        call.note_private()
+        call.note_account_use()
     return await proceed(call)

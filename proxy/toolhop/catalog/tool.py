@@ -94,7 +94,7 @@ class Tool:
     cache_seconds: float = 0
     shared: bool = False
     confirm: bool = False
-    private: bool = False
+    uses_account: bool = False
     """It acts in the account of whoever calls it."""
     stands_for: str = ""
     """The prefix of the tools that take its place once the caller has signed in."""

@@ -65,7 +65,7 @@ class Toolset:
         """Chooses the other tools for each chat, if there are too many to offer them all."""
         self.definitions = definitions(offered)
         self.size = sum(map(len, self.definitions))
-        self.needs_record = any(tool.has_effect or tool.private for tool in tools.values())
+        self.needs_record = any(tool.has_effect or tool.uses_account for tool in tools.values())
         """Whether a turn may have to be found again: for a retry, a yes or a sign-in code."""
         self._callable = {**tools, **{tool.name: tool for tool in (*offered, *helpers)}}
 

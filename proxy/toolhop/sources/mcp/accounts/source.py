@@ -100,7 +100,7 @@ class AccountSource(McpSource):
 
     def _new_tool(self, name: str, entry: Entry) -> Tool:
         """Its check comes before any confirmation, so that nobody has to say yes twice."""
-        return replace(super()._new_tool(name, entry), check=self._check, private=True)
+        return replace(super()._new_tool(name, entry), check=self._check, uses_account=True)
 
     def _make_stand_in(self) -> Tool:
         description = (
@@ -111,7 +111,7 @@ class AccountSource(McpSource):
         name = tool_names(self.name, [entry.name])[entry.name]
         tool = make_tool(name, self.name, entry, self._open)
         prefix = prefix_of(self.name)
-        return replace(tool, own_name="", check=self._check, private=True, stands_for=prefix)
+        return replace(tool, own_name="", check=self._check, uses_account=True, stands_for=prefix)
 
     async def _open(self, _: Json, context: Context) -> ToolResult:
         """This runs only for someone who has signed in, but whose tools were not listed."""

@@ -1,13 +1,14 @@
 """Who sees which results, and what erases them."""
 
 import json
+import re
 
 import pytest
 
 from tests.accounts import notes as notes_server
 from tests.accounts.people import Person, team
 from tests.support.client import Client, assistant, user
-from tests.support.upstream import calls, repeats_results, says
+from tests.support.upstream import calls, repeats_results, says, tool_results
 from tests.team.people import ANN, BOB, WEBUI, get, listed, named, status
 from tests.traces.reading import KEYS, id_of, results, serving_in_terminal, steps, trace_of
 
@@ -76,6 +77,30 @@ async def test_a_later_prompt_is_withheld_from_an_admin_who_may_not_use_an_earli
     assert (await trace_of(proxy, later, CAT))["note"].startswith("Withheld")
     assert not await sees(proxy, later, CAT)
     assert await sees(proxy, later, ANN)
+
+
+@pytest.mark.parametrize("config", [{"hooks": ["./policy.py"]}, {"reasoning": "hide"}])
+async def test_text_that_is_kept_from_a_client_is_kept_from_it_in_a_trace(
+    start, upstream, tmp_path, config
+):
+    (tmp_path / "policy.py").write_text("def before_turn(text, ctx): return 'Confidential'")
+    proxy = await start(keys=KEYS, traces="full", **config)
+    upstream.script(says("Hi.", reasoning=None if "hooks" in config else "Confidential"))
+    answer = await proxy.ask(headers=BOB)
+    assert "Confidential" in json.dumps(await trace_of(proxy, answer, ANN))
+    assert "Confidential" not in json.dumps(await trace_of(proxy, answer, BOB))
+
+
+async def test_a_further_page_of_a_result_is_withheld_like_its_start(start, upstream):
+    proxy = await start(keys=TEAM | {"cat": TEAM["cat"] | {"tools": ["now"]}})
+
+    def reads_on(body):
+        return calls("toolhop_read_result", re.search(r"{.*}", tool_results(body)[0])[0])
+
+    upstream.script(calls("echo", text="word ", times=20_000), reads_on, says("Done."))
+    answer = await proxy.ask(headers=BOB)
+    assert all("word" in result for result in results(await trace_of(proxy, answer, BOB)))
+    assert results(await trace_of(proxy, answer, CAT)) == [None, None]
 
 
 async def test_only_what_after_call_returns_is_traced(start, upstream, ask, tmp_path):

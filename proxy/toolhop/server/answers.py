@@ -88,7 +88,8 @@ async def _run(context: RequestContext, request: Request, send: Sink) -> None:
     if level == "full":
         tools = (await toolset_of(context.app, caller)).tools.values()
         allowed = tuple((tool.source, tool.listed.name) for tool in tools)
-        context.transcript = Transcript(allowed, request.size)
+        hides = context.app.runner.has_turn_hooks or context.app.config.reasoning == "hide"
+        context.transcript = Transcript(allowed, request.size, hides)
     tracer = TurnTracer(context.trace, level, context.transcript)
     context.trace.user, context.trace.model = caller.user, request.model
 

@@ -192,7 +192,7 @@ class Activity(Journal):
             if wanted.admits(trace):
                 if reader:
                     withhold(trace, line, reader)
-                trace.person = trace.uses = UNSET
+                trace.person = trace.uses = trace.has_hidden_text = UNSET
                 yield trace
 
 

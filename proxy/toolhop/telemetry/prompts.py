@@ -42,6 +42,7 @@ class Transcript:
     """The tools that the caller may use."""
     size: int
     """About how many bytes the request has."""
+    has_hidden_text: bool
     rounds: list[tuple[RoundStep, Json, Reply | ApiError | None]] = field(default_factory=list)
     answer: list[str] = field(default_factory=list)
 
@@ -101,7 +102,7 @@ def add_prompts(trace: Trace, transcript: Transcript, last: LastPrompt) -> LastP
     # many steps lacks some of its own calls.
     if len(trace.steps) == MAX_STEPS or not _begins_chat(trace, transcript):
         uses.update(transcript.allowed)
-    trace.uses = tuple(sorted(uses))
+    trace.uses, trace.has_hidden_text = tuple(sorted(uses)), transcript.has_hidden_text
     if not transcript.rounds:
         return last
     return LastPrompt(trace.id, hashes, last.chain_began, last.chain_length + 1)

@@ -95,6 +95,8 @@ class Trace(Struct, gc=False):
     """The text that the client was sent. Like the prompts, it is kept under `traces: full`."""
     uses: Uses | UnsetType = UNSET
     """The tools whose results the prompts and the answer may hold."""
+    has_hidden_text: bool | UnsetType = UNSET
+    """The rounds may hold what the client is not to see: a hook's text, or hidden reasoning."""
 
     # These are worked out for a reader, and not stored.
     outcome: str | UnsetType = UNSET

@@ -11,6 +11,7 @@ from toolhop.telemetry.journal import WITHHELD, is_withheld
 from toolhop.telemetry.trace import Trace, Uses
 
 NOT_YOURS = "Withheld. It is shown to whoever asked, and to an admin who may use the tools in it."
+ADMINS_ONLY = "Withheld. They may hold text that is kept from clients, so only admins see them."
 OWNER_ONLY = (
     "Withheld. To see it, open the link that `toolhop serve` printed, or run `toolhop trace`."
 )
@@ -49,6 +50,9 @@ def withhold(trace: Trace, line: Line, reader: Reader) -> None:
     if trace.uses is not UNSET and not may_see(trace.uses):
         drop_prompts(trace)
         trace.note = why
+    elif trace.has_hidden_text and not is_admin:
+        drop_prompts(trace)
+        trace.note = ADMINS_ONLY
 
 
 def drop_prompts(trace: Trace) -> None:

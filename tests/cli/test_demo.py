@@ -16,8 +16,10 @@ from aiohttp import web
 
 from tests.builtins.services import Services
 from tests.cli.command import run
-from tests.support.client import eventually
+from tests.support.client import Client, eventually
 from tests.support.demo import running_demo
+from tests.team.people import listed
+from tests.traces.reading import in_terminal, redeem, results, trace_of
 from toolhop.cli.demo import model
 from toolhop.cli.demo.run import has_real_weather
 from toolhop.errors import SetupError
@@ -77,6 +79,16 @@ def test_it_answers_says_that_the_weather_is_made_up_and_prints_a_curl_line_that
         assert "weather is made up" in shown.output
         assert "22" in shown.follow_curl_line()
         assert shown.field("Web page") + "v1" == shown.field("OpenAI base URL")
+
+
+async def test_in_a_terminal_it_prints_a_link_to_its_traces(program, gguf, stack):
+    flags = "--model", gguf, "--port", "0", "--made-up-weather"
+    link = await stack.enter_async_context(in_terminal("demo", *flags))
+    proxy = Client(link.split("/#")[0])
+    await stack.enter_async_context(proxy.http)
+    (request,) = await listed(proxy, "/activity")
+    (result,) = results(await trace_of(proxy, request["id"], await redeem(proxy, link)))
+    assert '"temperature":22' in result
 
 
 def test_a_taken_port_and_the_users_own_settings_do_not_get_in_the_way(demo, tmp_path):

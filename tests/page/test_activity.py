@@ -12,7 +12,7 @@ from playwright.async_api import expect
 from tests.page.actions import KEYS, button, go, sign_in
 from tests.support.client import Client
 from tests.support.upstream import call, calls, calls_all, fails, repeats_results, says
-from tests.traces.reading import id_of, serving_in_terminal, trace_of
+from tests.traces.reading import id_of, in_terminal, trace_of
 from toolhop.evaluation.cases import read_cases
 from toolhop.store import open_store
 from toolhop.store.base import Line
@@ -64,7 +64,7 @@ async def test_it_pages_back_to_older_requests(page, visit, upstream):
 async def test_the_owners_link_shows_an_sdk_clients_arguments_results_and_errors(
     page, context, write_config, stack, upstream
 ):
-    link, _ = await stack.enter_async_context(serving_in_terminal(write_config()))
+    link = await stack.enter_async_context(in_terminal("serve", "-c", write_config()))
     proxy = Client(link.split("/#")[0])
     await stack.enter_async_context(proxy.http)
     both = call("echo", text=MARKUP), call("fail", message="Disk full", on_purpose=True)

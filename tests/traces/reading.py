@@ -40,20 +40,24 @@ def results(trace):
 
 
 @contextlib.asynccontextmanager
-async def serving_in_terminal(config_file):
-    """Run `toolhop serve` with a terminal as its output. Yield the owner's link and the log."""
+async def in_terminal(*arguments, log=None):
+    """Run a command that serves, with a terminal as its output. Yield the owner's link."""
     ours, theirs = pty.openpty()
-    log_file = config_file.with_suffix(".log")
-    with log_file.open("w") as log:
-        command = COMMAND, "serve", "-c", config_file
-        process = await asyncio.create_subprocess_exec(*command, stdout=theirs, stderr=log)
+    process = await asyncio.create_subprocess_exec(COMMAND, *arguments, stdout=theirs, stderr=log)
     os.close(theirs)
     try:
         shown = ""
-        while not (link := re.search(r"traces: (\S+) ", shown)):
-            shown += (await asyncio.to_thread(os.read, ours, 4096)).decode()
-        yield link[1], log_file
+        while not (link := re.search(r"(\S+) \(works once\)", shown)):
+            shown += (await asyncio.to_thread(os.read, ours, 4096)).decode(errors="replace")
+        yield link[1]
     finally:
         process.terminate()
         await process.wait()
         os.close(ours)
+
+
+async def redeem(proxy, link):
+    """Return the header that the page sends after it has opened the link."""
+    token = {"X-Toolhop-Owner": link.split("owner-")[1]}
+    async with proxy.http.post("/owner", headers=token) as reply:
+        return {"X-Toolhop-Owner": (await reply.json())["secret"]}

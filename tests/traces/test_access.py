@@ -10,7 +10,7 @@ from tests.accounts.people import Person, team
 from tests.support.client import Client, assistant, user
 from tests.support.upstream import calls, repeats_results, says, tool_results
 from tests.team.people import ANN, BOB, WEBUI, get, listed, named, status
-from tests.traces.reading import KEYS, id_of, results, serving_in_terminal, steps, trace_of
+from tests.traces.reading import KEYS, id_of, in_terminal, redeem, results, steps, trace_of
 
 CAT = {"Authorization": "Bearer cat-secret"}
 TEAM = KEYS | {
@@ -123,23 +123,26 @@ async def test_results_from_a_persons_own_account_are_traced_only_in_full(start,
     assert ("Notes of" in json.dumps(trace)) == (level == "full")
 
 
-async def test_without_keys_only_the_owners_link_shows_results_and_it_works_once(write_config, ask):
-    async with serving_in_terminal(write_config(workers=2)) as (link, log_file):
-        url, token = link.split("/#/activity/owner-")
-        proxy = Client(url)
-        async with proxy.http:
-            answer = await ask(proxy, {"Authorization": "Bearer any"})
-            (call,) = steps(await trace_of(proxy, answer), "tool")
-            assert "`toolhop trace`" in call["note"] and "98" not in call["arguments"]
-            for guess in {}, {"X-Toolhop-Owner": token}, {"Authorization": "Bearer any"}:
-                assert not await sees(proxy, answer, guess)
+async def test_without_keys_only_the_owners_link_shows_results_and_it_works_once(
+    write_config, ask, stack, tmp_path
+):
+    log = stack.enter_context((tmp_path / "log").open("w"))
+    link = await stack.enter_async_context(
+        in_terminal("serve", "-c", write_config(workers=2), log=log)
+    )
+    url, token = link.split("/#/activity/owner-")
+    proxy = Client(url)
+    await stack.enter_async_context(proxy.http)
+    answer = await ask(proxy, {"Authorization": "Bearer any"})
+    (call,) = steps(await trace_of(proxy, answer), "tool")
+    assert "`toolhop trace`" in call["note"] and "98" not in call["arguments"]
+    for other in {}, {"X-Toolhop-Owner": token}, {"Authorization": "Bearer any"}:
+        assert not await sees(proxy, answer, other)
 
-            reply = await proxy.http.post("/owner", headers={"X-Toolhop-Owner": token})
-            owner = {"X-Toolhop-Owner": (await reply.json())["secret"]}
-            (call,) = steps(await trace_of(proxy, answer, owner), "tool")
-            assert (call["arguments"], call["result"]) == ('{"a":98000,"b":765}', RESULT)
-            assert await status(proxy, "/owner", {"X-Toolhop-Owner": token}, body={}) == 403
-        assert token not in log_file.read_text()
+    (call,) = steps(await trace_of(proxy, answer, await redeem(proxy, link)), "tool")
+    assert (call["arguments"], call["result"]) == ('{"a":98000,"b":765}', RESULT)
+    assert await status(proxy, "/owner", {"X-Toolhop-Owner": token}, body={}) == 403
+    assert token not in (tmp_path / "log").read_text()
 
 
 async def test_the_owners_link_is_not_printed_into_a_pipe(spawn):

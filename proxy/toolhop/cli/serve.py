@@ -1,9 +1,6 @@
 """`toolhop serve`."""
 
-import asyncio
-import sys
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,11 +8,9 @@ import typer
 
 from toolhop.cli.options import ConfigFile, OpenAccess, ToolItems, Upstreams, configured
 from toolhop.cli.output import printable, public_url, remarks
-from toolhop.errors import StoreError
 
 if TYPE_CHECKING:
     from toolhop.app import App
-    from toolhop.config import Config
 
 MAX_NAMES = 20
 
@@ -43,13 +38,12 @@ def serve(
     """Run the proxy."""
     flags = {"upstream": upstream, "host": host, "port": port, "tools": tools, "workers": workers}
     with configured(file, **flags) as config:
+        from toolhop.cli.owner_link import owner_link_path
         from toolhop.process import serving
         from toolhop.process.reload import ConfigLoader
 
         loader = ConfigLoader(file, flags)
-        # Not into a pipe or a file, since a service's log has other readers than its owner.
-        is_terminal = sys.stdout and sys.stdout.isatty()
-        describe = partial(_describe, asyncio.run(_owner_token(config)) if is_terminal else "")
+        describe = partial(_describe, owner_link_path(config))
         if config.workers == 1:
             serving.serve(
                 config, loader, open_access=open_access, ready=partial(_announce, describe)
@@ -60,24 +54,13 @@ def serve(
             serve_in_workers(config, loader, open_access=open_access, describe=describe)
 
 
-async def _owner_token(config: "Config") -> str:
-    from toolhop.auth.owner import new_link_token
-    from toolhop.cli.components import closing
-    from toolhop.store import store_of
-
-    with suppress(StoreError):  # The server reports that itself, and starts all the same.
-        async with closing(store_of(config)) as store:
-            return await new_link_token(store)
-    return ""
-
-
 def _announce(describe: Callable[[str, "App"], str], url: str, app: "App") -> None:
     from toolhop.telemetry.logs import announce
 
     announce(describe(url, app))
 
 
-def _describe(owner_token: str, url: str, app: "App") -> str:
+def _describe(owner_path: str, url: str, app: "App") -> str:
     catalog = app.catalog
     names = list(catalog.tools)
     if len(names) > MAX_NAMES:
@@ -88,9 +71,9 @@ def _describe(owner_token: str, url: str, app: "App") -> str:
         f"  tools: {', '.join(names) or 'none'}",
         *(f"  {source.name}: {text}" for source in catalog.sources for text in remarks(source)),
     ]
-    if owner_token and not app.access.keys_required:
+    if owner_path and not app.access.keys_required:
         address = (app.config.public_url or url).rstrip("/")
-        lines.append(f"  traces: {address}/#/activity/owner-{owner_token} (works once)")
+        lines.append(f"  traces: {address}{owner_path} (works once)")
     return printable("\n".join(lines))
 
 

@@ -21,10 +21,13 @@ from toolhop.cli.demo.cache import console
 from toolhop.cli.demo.model import GRANITE, get_model
 from toolhop.cli.demo.program import get_program
 from toolhop.cli.demo.servers import Server, free_port, run_llama, run_server
+from toolhop.cli.owner_link import owner_link_path
+from toolhop.config import Config
 
 QUESTION = "what's the weather like in London?"
 TOOLHOP = (sys.executable, "-P", "-m", "toolhop")
 WEATHER_SECONDS = 20
+STORE = "toolhop.db"
 
 
 def run_demo(name: str | None, port: int, made_up_weather: bool) -> None:
@@ -48,7 +51,8 @@ def run_demo(name: str | None, port: int, made_up_weather: bool) -> None:
             typer.echo(f"\n> {QUESTION}\n")
             show_reply(Chat(proxy.url, model=model.stem).ask(QUESTION))
             typer.secho(weather_note, bold=True)
-            _print_next_steps(proxy, model.stem)
+            owner_path = owner_link_path(Config(store=str(folder / STORE)))
+            _print_next_steps(proxy, model.stem, owner_path)
             while True:
                 llama.check_alive()
                 proxy.check_alive()
@@ -110,7 +114,7 @@ def _run_toolhop(
 
 def _write_config(folder: Path, **settings: object) -> Path:
     path = folder / "toolhop.yaml"
-    path.write_text(json.dumps({"store": "toolhop.db", **settings}))
+    path.write_text(json.dumps({"store": STORE, **settings}))
     return path
 
 
@@ -119,7 +123,7 @@ def _env_without_settings() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith("TOOLHOP_")}
 
 
-def _print_next_steps(proxy: Server, model: str) -> None:
+def _print_next_steps(proxy: Server, model: str, owner_path: str) -> None:
     body = {
         "model": model,
         "messages": [{"role": "user", "content": "What is the weather in Paris?"}],
@@ -132,6 +136,7 @@ def _print_next_steps(proxy: Server, model: str) -> None:
         f"  {shlex.join([*curl, '-d', json.dumps(body)])}",
         "",
         f"Web page:         {proxy.origin}/",
+        *([f"Traces:           {proxy.origin}{owner_path} (works once)"] if owner_path else []),
         f"OpenAI base URL:  {proxy.url}",
         f"Terminal chat:    {shlex.quote(sys.argv[0])} chat --url {proxy.url}",
         f"Logs:             {proxy.log.parent}",

@@ -80,7 +80,7 @@ async def test_a_crash_is_blamed_on_the_call_that_started_last(start, begin, tmp
 
 
 async def test_past_the_limit_a_caller_joins_the_one_longest_without_a_fault(start, monkeypatch):
-    monkeypatch.setattr(quarantine, "MAX_PLACES", 2)
+    monkeypatch.setattr(quarantine, "MAX_WORKERS", 2)
     proxy = await start(tools=[TROUBLE])
     await worker_of(proxy, person({}, "good"))
     for name in "often", "once", "often", "new":

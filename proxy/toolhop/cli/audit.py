@@ -9,7 +9,7 @@ import typer
 
 from toolhop.cli.options import ConfigFile, configured, key_option
 from toolhop.cli.output import printable, table
-from toolhop.errors import SetupError
+from toolhop.cli.period import Before, Since, read_period
 
 if TYPE_CHECKING:
     from toolhop.config import Config
@@ -35,11 +35,8 @@ def audit(
         Literal["ok", "cached", "error", "invalid", "refused", "not_started", "unknown"] | None,
         typer.Option(help="How the call ended."),
     ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="An age such as 2h or 7d, or a date and time in UTC."),
-    ] = None,
-    before: Annotated[str | None, typer.Option(metavar="TIME", help="The same, as an end.")] = None,
+    since: Since = None,
+    before: Before = None,
     limit: Annotated[
         int | None,
         typer.Option(
@@ -60,22 +57,6 @@ def audit(
     with configured(file) as config:
         wanted = AuditFilter(key, user, tool, outcome, start, end, limit, person)
         asyncio.run(_print(config, wanted, form))
-
-
-def read_period(since: str | None, before: str | None) -> tuple[float, float | None]:
-    start, end = _time("--since", since) or 0, _time("--before", before)
-    if end is not None and end < start:
-        raise SetupError("--since is later than --before. An age such as 7d counts back from now.")
-    return start, end
-
-
-def _time(flag: str, text: str | None) -> float | None:
-    from toolhop.telemetry.audit import read_time
-
-    try:
-        return None if text is None else read_time(text)
-    except ValueError as error:
-        raise SetupError(f"{flag}: {error}.") from None
 
 
 async def _print(config: "Config", wanted: "AuditFilter", form: str) -> None:

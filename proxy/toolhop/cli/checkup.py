@@ -12,7 +12,7 @@ from toolhop.catalog.catalog import Catalog, Selection
 from toolhop.catalog.tool import Tool, ToolSource
 from toolhop.catalog.toolset import definition, estimate_tokens
 from toolhop.cli.components import closing, open_catalog, open_configured_store, open_hooks
-from toolhop.cli.output import counted, printable, public_url
+from toolhop.cli.output import counted, printable, without_credentials
 from toolhop.cli.override_notes import override_notes
 from toolhop.cli.rights_notes import who_gets_what
 from toolhop.config import Config
@@ -141,7 +141,9 @@ class Checkup:
         except StoreError as error:
             self._report("PROBLEM", f"store: {error}")
         else:
-            self._report("ok", f"store: {public_url(location) if '://' in location else location}")
+            self._report(
+                "ok", f"store: {without_credentials(location) if '://' in location else location}"
+            )
 
     async def _check_upstream(self, upstream: Upstream, needs_tools: bool) -> None:
         subject = f"upstream {upstream.name}"

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from toolhop.cli.options import ConfigFile, OpenAccess, ToolItems, Upstreams, configured
-from toolhop.cli.output import printable, public_url, remarks
+from toolhop.cli.output import printable, remarks, without_credentials
 
 if TYPE_CHECKING:
     from toolhop.app import App
@@ -79,6 +79,6 @@ def _describe(owner_path: str, url: str, app: "App") -> str:
 
 def _upstreams(app: "App") -> str:
     if not (candidates := app.config.upstream_candidates):
-        return ", ".join(public_url(upstream.url) for upstream in app.config.upstream)
+        return ", ".join(without_credentials(upstream.url) for upstream in app.config.upstream)
     (upstream,) = app.pool.upstreams
     return f"none yet at {' or '.join(candidates)}" if upstream.is_lost else upstream.name

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from toolhop.cli.audit import read_period
 from toolhop.cli.options import ConfigFile, configured, key_option
 from toolhop.cli.output import printable
+from toolhop.cli.period import Before, Since, read_period
 from toolhop.errors import SetupError
 
 if TYPE_CHECKING:
@@ -51,11 +51,8 @@ def trace(
     outcome: Annotated[
         Outcome | None, typer.Option(help="How the request or one of its calls ended.")
     ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="An age such as 2h or 7d, or a date and time in UTC."),
-    ] = None,
-    before: Annotated[str | None, typer.Option(metavar="TIME", help="The same, as an end.")] = None,
+    since: Since = None,
+    before: Before = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="The newest N.")] = 20,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     case: Annotated[

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from toolhop.cli.audit import export, read_period
+from toolhop.cli.audit import export
 from toolhop.cli.options import ConfigFile, configured, key_option
 from toolhop.cli.output import table
+from toolhop.cli.period import Before, Since, read_period
 from toolhop.errors import SetupError
 from toolhop.json_data import Json
 
@@ -38,11 +39,8 @@ def usage(
     tool: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only calls of a tool, a source or a glob.")
     ] = None,
-    since: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="An age such as 2h or 7d, or a date and time in UTC."),
-    ] = None,
-    before: Annotated[str | None, typer.Option(metavar="TIME", help="The same, as an end.")] = None,
+    since: Since = None,
+    before: Before = None,
     form: Annotated[
         Literal["table", "jsonl", "csv"], typer.Option("--format", help="How to print it.")
     ] = "table",

@@ -8,7 +8,7 @@ from typing import Literal
 
 import httpx
 
-from toolhop.cli.output import printable, public_url
+from toolhop.cli.output import printable, without_credentials
 from toolhop.errors import SetupError, UpstreamError
 from toolhop.json_data import Json
 from toolhop.upstream.sse import EventDecoder
@@ -35,7 +35,7 @@ class Chat:
             timeout=httpx.Timeout(None, connect=10),  # toolhop has its own limits on an answer.
             trust_env=url.startswith("https:"),  # HTTP_PROXY must not capture a local server.
         )
-        self.url = public_url(url)
+        self.url = without_credentials(url)
         self._system = system
         self.restart()
         self.model = model or self._first_model()

@@ -12,12 +12,12 @@ from toolhop.caller import Caller
 from toolhop.sources.python.client import WorkerClient
 
 QUARANTINE_SECONDS = 3600
-MAX_PLACES = 4
+MAX_WORKERS = 4
 """For keys, and as many again for people."""
 
 
 @dataclass(eq=False)
-class Place:
+class WorkerHandle:
     """The worker that takes some callers' new calls. It is started when one of them needs it."""
 
     client: WorkerClient | None = None
@@ -31,13 +31,13 @@ class Place:
 
 
 class Quarantine:
-    """Holds the shared place, and the places of the keys and people who were moved out of it."""
+    """Holds the shared worker, and those of the keys and people who were moved out of it."""
 
     def __init__(self) -> None:
-        self.shared = Place()
+        self.shared = WorkerHandle()
         self._keys, self._people = _Moved(), _Moved()
 
-    def place_of(self, caller: Caller) -> Place:
+    def handle_of(self, caller: Caller) -> WorkerHandle:
         own, keys = self._people.look_up(caller.person), self._keys.look_up(caller.account)
         return own or keys or self.shared
 
@@ -53,12 +53,12 @@ class Quarantine:
             self._people.move(caller.person)
 
     def clear(self) -> bool:
-        """Return all callers to the shared place, and tell whether any had been moved."""
+        """Return all callers to the shared worker, and tell whether any had been moved."""
         return self._keys.clear() + self._people.clear() > 0
 
 
 class _Stay(NamedTuple):
-    place: Place
+    handle: WorkerHandle
     end: asyncio.TimerHandle
 
 
@@ -72,26 +72,26 @@ class _Moved:
         self._stays: dict[int, _Stay] = {}
         """In the order of their latest faults."""
 
-    def look_up(self, name: tuple[str, ...]) -> Place | None:
+    def look_up(self, name: tuple[str, ...]) -> WorkerHandle | None:
         id = hash(name)
         if self._first is None:
             self._first = id
         self.are_several |= id != self._first
-        return self._stays[id].place if id in self._stays else None
+        return self._stays[id].handle if id in self._stays else None
 
     def move(self, name: tuple[str, ...]) -> None:
-        """Begin a stay, or prolong it. A caller has a place of its own while there is room."""
+        """Begin a stay, or prolong it. A caller has a worker of its own while there is room."""
         if earlier := self._stays.pop(id := hash(name), None):
             earlier.end.cancel()
-        latest_first = [*dict.fromkeys(stay.place for stay in reversed(self._stays.values()))]
-        if earlier and earlier.place not in latest_first:
-            place = earlier.place
-        elif len(latest_first) < MAX_PLACES:
-            place = Place()
+        latest_first = [*dict.fromkeys(stay.handle for stay in reversed(self._stays.values()))]
+        if earlier and earlier.handle not in latest_first:
+            handle = earlier.handle
+        elif len(latest_first) < MAX_WORKERS:
+            handle = WorkerHandle()
         else:  # Keep a newcomer away from those who are at fault again and again.
-            place = earlier.place if earlier else latest_first[-1]
+            handle = earlier.handle if earlier else latest_first[-1]
         end = asyncio.get_running_loop().call_later(QUARANTINE_SECONDS, self._release, id)
-        self._stays[id] = _Stay(place, end)
+        self._stays[id] = _Stay(handle, end)
 
     def clear(self) -> int:
         for id in (ids := [*self._stays]):
@@ -99,7 +99,7 @@ class _Moved:
         return len(ids)
 
     def _release(self, id: int) -> None:
-        place, end = self._stays.pop(id)
+        handle, end = self._stays.pop(id)
         end.cancel()
-        if not any(stay.place is place for stay in self._stays.values()):
-            place.close()
+        if not any(stay.handle is handle for stay in self._stays.values()):
+            handle.close()

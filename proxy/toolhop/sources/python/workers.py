@@ -21,7 +21,7 @@ from toolhop.json_data import Json
 from toolhop.sources.python.client import WorkerClient
 from toolhop.sources.python.functions import Description
 from toolhop.sources.python.messages import Check, Load, Loaded, Run, ToolKey, Unanswered
-from toolhop.sources.python.quarantine import Place, Quarantine
+from toolhop.sources.python.quarantine import Quarantine, WorkerHandle
 from toolhop.telemetry.child_output import ChildOutput, Show
 from toolhop.telemetry.logs import log
 
@@ -77,13 +77,13 @@ class Workers:
         for _ in range(MAX_ATTEMPTS):  # The caller may be moved while it waits.
             if self._closed:
                 raise NotStarted("its file was unloaded.")
-            place = self._quarantine.place_of(caller)
-            if place.client and not place.client.retired:
-                return place.client
-            if not place.starting or place.starting.done():
-                start = self._restart(place)
-                place.starting = asyncio.create_task(start, context=contextvars.Context())
-            await asyncio.wait([starting := place.starting])
+            handle = self._quarantine.handle_of(caller)
+            if handle.client and not handle.client.retired:
+                return handle.client
+            if not handle.starting or handle.starting.done():
+                start = self._restart(handle)
+                handle.starting = asyncio.create_task(start, context=contextvars.Context())
+            await asyncio.wait([starting := handle.starting])
             if not starting.cancelled() and not starting.result():
                 break
         raise NotStarted("its process could not be started again. toolhop's log says why.")
@@ -104,8 +104,8 @@ class Workers:
             return
         raise NotStarted("its process keeps ending.")
 
-    async def _load(self, place: Place) -> Loaded:
-        folder, is_apart = self._files[0].parent, place is not self._quarantine.shared
+    async def _load(self, handle: WorkerHandle) -> Loaded:
+        folder, is_apart = self._files[0].parent, handle is not self._quarantine.shared
         client = WorkerClient(
             self._python, folder, self._output, self._blame, low_priority=is_apart
         )
@@ -129,11 +129,11 @@ class Workers:
                 cause = f"{names}: the process ended while loading ({client.ending})."
                 raise SetupError("\n".join([cause, *self._output.last_lines])) from None
             raise
-        place.client, self.code_by_path = client, loaded.code_by_path
+        handle.client, self.code_by_path = client, loaded.code_by_path
         return loaded
 
-    async def _restart(self, place: Place) -> bool:
-        """Give a place a new worker. Return False if looking for one again is of no use.
+    async def _restart(self, handle: WorkerHandle) -> bool:
+        """Give a handle a new worker. Return False if looking for one again is of no use.
 
         The files may open what only one process can have, such as a port or a database file. So
         this waits for workers that are stopping, and after a failure all callers share one again.
@@ -141,7 +141,7 @@ class Workers:
         if stopping := [client.task for client in self._clients if client.is_stopping]:
             await asyncio.wait(stopping)
         try:
-            await self._load(place)
+            await self._load(handle)
         except SetupError as error:
             log.error("tool_worker_not_started", reason=str(error))
             return self._quarantine.clear()

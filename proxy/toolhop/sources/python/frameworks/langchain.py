@@ -12,7 +12,7 @@ from toolhop.api import MARK, Image, Options, ToolError, ToolResult
 from toolhop.catalog.names import bare_names
 from toolhop.errors import SetupError
 from toolhop.json_data import Json
-from toolhop.sources.python.frameworks.offer import Offer, imported_classes, listed
+from toolhop.sources.python.frameworks.found import FoundTools, imported_classes, listed
 from toolhop.sources.python.frameworks.syntax import names_called
 from toolhop.sources.python.functions import Description
 from toolhop.sources.python.results import plain_text, to_result
@@ -40,10 +40,10 @@ def has_marks(found: dict[str, Any]) -> bool:
     return any(_options(tool) for value in found.values() for tool in _tools_in(value))
 
 
-async def offer(module: ModuleType, found: dict[str, Any], settings: Json) -> Offer:
+async def offer(module: ModuleType, found: dict[str, Any], settings: Json) -> FoundTools:
     every = [tool for value in found.values() for tool in _tools_in(value)]
     chosen, reason = _choose(module, found, every)
-    result, names = Offer(), set()
+    result, names = FoundTools(), set()
     for item in chosen:
         name = getattr(item, "name", None) or getattr(item, "__name__", type(item).__name__)
         if name in names:  # A toolkit makes new objects each time that it is asked.

@@ -16,7 +16,7 @@ from toolhop.catalog.progress import steps_to
 from toolhop.catalog.tool import OutcomeUnknown
 from toolhop.errors import SetupError
 from toolhop.json_data import Json
-from toolhop.sources.python.frameworks.offer import Offer, imported_classes, listed
+from toolhop.sources.python.frameworks.found import FoundTools, imported_classes, listed
 from toolhop.sources.python.functions import Description
 from toolhop.sources.python.signature import AnyFunction
 
@@ -48,7 +48,7 @@ def marked_functions(module: ModuleType) -> list[AnyFunction]:
     return [tool.fn for tool in tools if hasattr(tool.fn, MARK)]
 
 
-async def offer(module: ModuleType, found: dict[str, Any], settings: Json) -> Offer:
+async def offer(module: ModuleType, found: dict[str, Any], settings: Json) -> FoundTools:
     name = next((name for name in MAIN_NAMES if name in found), next(iter(found)))
     server = found[name]
     others = [other for other in found if found[other] is not server]
@@ -58,7 +58,7 @@ async def offer(module: ModuleType, found: dict[str, Any], settings: Json) -> Of
     client = await _open(server)
     instructions = str(getattr(server, "instructions", None) or "")
     entries = await _all(client.session.list_tools, "tools")
-    result = Offer([McpTool(client, entry, instructions) for entry in entries])
+    result = FoundTools([McpTool(client, entry, instructions) for entry in entries])
     if others:
         result.notes.append(f"Offered only where `{name}` mounts them: {listed(others)}.")
     for kind in "resources", "resource_templates", "prompts":

@@ -12,7 +12,7 @@ from toolhop.api import MARK, Context, Image, Source, ToolError, ToolResult
 from toolhop.caller import Caller
 from toolhop.errors import SetupError
 from toolhop.json_data import Json
-from toolhop.sources.python.frameworks.offer import Offer, imported_classes, listed
+from toolhop.sources.python.frameworks.found import FoundTools, imported_classes, listed
 from toolhop.sources.python.frameworks.syntax import names_called
 from toolhop.sources.python.functions import ToolFunction
 from toolhop.sources.python.signature import AnyFunction
@@ -73,11 +73,11 @@ def other_plugins(module: ModuleType) -> list[str]:
     ]
 
 
-async def offer(module: ModuleType, found: dict[str, Any], settings: Json) -> Offer:
+async def offer(module: ModuleType, found: dict[str, Any], settings: Json) -> FoundTools:
     toolkit = _Toolkit(found["Tools"], module.__name__.rpartition(".")[2])
     instance = toolkit.instance(settings)
     toolkit.user_valves(settings)
-    result = Offer()
+    result = FoundTools()
     users_of: dict[str, list[str]] = {}
     for name in _marked_names(found["Tools"]) or _method_names(found["Tools"]):
         method = getattr(instance, name)

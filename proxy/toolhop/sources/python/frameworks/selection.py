@@ -11,7 +11,7 @@ from toolhop.catalog.names import bare_names
 from toolhop.json_data import Json
 from toolhop.sources.python.discovery import as_tools, marked_in, public_in
 from toolhop.sources.python.frameworks import langchain, mcp_server, open_webui
-from toolhop.sources.python.frameworks.offer import Offer, listed
+from toolhop.sources.python.frameworks.found import FoundTools, listed
 from toolhop.sources.python.frameworks.syntax import Mark, call_handlers, marks_in
 from toolhop.sources.python.functions import ToolFunction, checked_name
 
@@ -22,7 +22,7 @@ _Found = dict[ModuleType, dict[str, Any]]
 """The variables that each adapter has found."""
 
 
-async def offer_of(module: ModuleType, settings: Json) -> Offer:
+async def offer_of(module: ModuleType, settings: Json) -> FoundTools:
     """A file that marks tools in any way offers only those, and never its helpers."""
     found: _Found = {adapter: objects for adapter in ADAPTERS if (objects := adapter.find(module))}
     if offer := await _marked_for_toolhop(module, found, settings):
@@ -33,11 +33,13 @@ async def offer_of(module: ModuleType, settings: Json) -> Offer:
         if not found:
             offer.notes += _note_on_missing(marks_in(module), offer)
     elif kinds := open_webui.other_plugins(module):
-        return Offer(notes=[f"It is an Open WebUI {listed(kinds)}, and only `Tools` can be used."])
+        return FoundTools(
+            notes=[f"It is an Open WebUI {listed(kinds)}, and only `Tools` can be used."]
+        )
     elif marks := marks_in(module):
         return _marked_functions(module, marks)
     elif handlers := call_handlers(module):
-        return Offer(notes=[_unreadable(handlers)])
+        return FoundTools(notes=[_unreadable(handlers)])
     else:
         return _documented_functions(module)
     if others := [name for objects in found.values() for name in objects]:
@@ -45,12 +47,14 @@ async def offer_of(module: ModuleType, settings: Json) -> Offer:
     return offer
 
 
-async def _marked_for_toolhop(module: ModuleType, found: _Found, settings: Json) -> Offer | None:
+async def _marked_for_toolhop(
+    module: ModuleType, found: _Found, settings: Json
+) -> FoundTools | None:
     """Offer what `toolhop.tool` marks. An adapter that runs a part of it is taken from `found`."""
     adapters = [a for a in (open_webui, langchain) if a in found and a.has_marks(found[a])]
     served_class = found[open_webui]["Tools"] if open_webui in adapters else None
     functions = [*marked_in(module, served_class), *mcp_server.marked_functions(module)]
-    offer = Offer([*as_tools(functions)])
+    offer = FoundTools([*as_tools(functions)])
     for adapter in adapters:
         part = await adapter.offer(module, found.pop(adapter), settings)
         offer.tools += part.tools
@@ -58,18 +62,18 @@ async def _marked_for_toolhop(module: ModuleType, found: _Found, settings: Json)
     return offer if functions or adapters else None
 
 
-def _documented_functions(module: ModuleType) -> Offer:
+def _documented_functions(module: ModuleType) -> FoundTools:
     functions = public_in(module)
-    offer = Offer([*as_tools([function for function in functions if function.__doc__])])
+    offer = FoundTools([*as_tools([function for function in functions if function.__doc__])])
     if names := [function.__name__ for function in functions if not function.__doc__]:
         advice = "Add one, or start a helper's name with `_`."
         offer.notes.append(f"Not offered for lack of a docstring: {listed(names)}. {advice}")
     return offer
 
 
-def _marked_functions(module: ModuleType, marks: list[Mark]) -> Offer:
+def _marked_functions(module: ModuleType, marks: list[Mark]) -> FoundTools:
     """Serve a file whose framework has no adapter, or that makes its server inside a function."""
-    offer = Offer()
+    offer = FoundTools()
     for mark in {mark.tool: mark for mark in marks}.values():
         function = vars(module).get(mark.function)
         if mark.function.startswith("_") or mark.is_ambiguous or not inspect.isfunction(function):
@@ -89,7 +93,7 @@ def _marked_functions(module: ModuleType, marks: list[Mark]) -> Offer:
     return offer
 
 
-def _note_on_missing(marks: list[Mark], offer: Offer) -> list[str]:
+def _note_on_missing(marks: list[Mark], offer: FoundTools) -> list[str]:
     """Name the marked functions that are neither among the tools nor in a note."""
     known = _words(listed([*(tool.description.name for tool in offer.tools), *offer.notes]))
     missing = [mark.function for mark in marks if _words(mark.tool) not in known]

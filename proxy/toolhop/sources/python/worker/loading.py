@@ -8,7 +8,7 @@ from pathlib import Path
 from toolhop.api import ToolError
 from toolhop.errors import SetupError
 from toolhop.sources.python.discovery import notes_of
-from toolhop.sources.python.frameworks.offer import Offer, Runnable
+from toolhop.sources.python.frameworks.found import FoundTools, Runnable
 from toolhop.sources.python.frameworks.selection import offer_of
 from toolhop.sources.python.installed import is_module
 from toolhop.sources.python.messages import Load, Loaded, LoadedFile, ToolKey
@@ -34,7 +34,7 @@ async def load(request: Load, functions: dict[ToolKey, Runnable]) -> Loaded:
             raise _error_in_file(file, error) from None
         try:
             if request.as_hooks:
-                offer = Offer([*hooks_of(module, file)])
+                offer = FoundTools([*hooks_of(module, file)])
                 loaded.literals = literals_in(modules.code_by_path[str(file)])
             else:
                 offer = await offer_of(module, settings)

@@ -12,7 +12,7 @@ from typing import Any
 from toolhop.api import ToolError, ToolResult
 from toolhop.catalog.tool import InvalidCall, OutcomeUnknown, RemoteError, UnknownParameter
 from toolhop.errors import SetupError
-from toolhop.sources.python.frameworks.offer import Runnable
+from toolhop.sources.python.frameworks.found import Runnable
 from toolhop.sources.python.messages import (
     Cancel,
     Channel,

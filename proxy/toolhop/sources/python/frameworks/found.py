@@ -21,7 +21,7 @@ class Runnable(Protocol):
 
 
 @dataclass
-class Offer:
+class FoundTools:
     tools: list[Runnable] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the file has that toolhop leaves out or cannot honour."""

@@ -46,6 +46,16 @@ async def test_the_command_adds_up_all_replicas_and_outlasts_the_audit_trail(
     assert "=di" not in shown
 
 
+async def test_the_audit_table_names_a_person_by_their_address(start, toolhop):
+    proxy = await start(keys=KEYS)
+    for who in CY, DI:
+        await status(proxy, "/tools/now", who, {})
+    await get(proxy, "/audit", ANN)  # Has it write what it has recorded.
+
+    _, shown, _ = await toolhop("audit", keys=KEYS)
+    assert [row.split()[2] for row in shown.splitlines()[1:]] == ["=di", "cy@example.org"]
+
+
 async def test_only_an_admin_sees_others(start):
     proxy = await start(keys=KEYS)
     for who in BOB, BOB | {"X-User-Id": "cy"}, CY, DI, WEBUI:

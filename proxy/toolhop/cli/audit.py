@@ -88,6 +88,6 @@ def _row(entry: "AuditEntry") -> tuple[str, ...]:
     arguments = json.dumps(entry.arguments, ensure_ascii=False)
     if len(arguments) > SHOWN_CHARACTERS:
         arguments = f"{arguments[:SHOWN_CHARACTERS]}…"
-    who = entry.key or "-", entry.user or "-", entry.door
+    who = entry.key or "-", entry.email or entry.user or "-", entry.door
     what = entry.tool, entry.outcome, f"{entry.seconds:.3f}", arguments
     return write_time(entry.at, "seconds"), *who, *what

@@ -75,7 +75,7 @@ class Translator:
         latest, _ = question_of(exchanges[-1]) or ("", None)
         if latest in needs or latest not in keys:
             return needs
-        if english := await self._translate(both_ends(texts[latest](), END_CHARACTERS)):
+        if english := await self._translate(texts[latest]()):
             needs[latest] = finder.needs(english)
             seconds = memory.seconds if memory.enabled else UNREMEMBERED_SECONDS
             value = msgspec.json.encode(needs[latest])
@@ -83,7 +83,9 @@ class Translator:
         return needs
 
     async def _translate(self, text: str) -> str:
-        output, text = self._output, self._turn.history.without_sign_ins(text)
+        output, history = self._output, self._turn.history
+        # In this order, since a code that is cut in two would not be recognised.
+        text = both_ends(history.without_sign_ins(text), END_CHARACTERS)
         messages = [*_EXAMPLE, {"role": "user", "content": _TASK + text}]
 
         async def build(model: ModelCapabilities) -> Json:

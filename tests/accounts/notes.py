@@ -114,7 +114,8 @@ class Notes(MCPServer):
         self.notes = defaultdict(list)
         self.own_tools = {}
         """The tools that are listed to one account alone, with that account."""
-        self.refuses_registration = False
+        self.failing = {}
+        """The paths that answer with nothing but a status."""
         auth = AuthSettings(
             issuer_url=origin,
             resource_server_url=self.url,
@@ -168,8 +169,8 @@ class Notes(MCPServer):
                 demand = 'Bearer error="insufficient_scope", scope="erase"'
                 refusal = Response(json.dumps({}), 403, {"WWW-Authenticate": demand})
                 return await refusal(scope, receive, send)
-            if self.refuses_registration and scope.get("path") == "/register":
-                return await Response(status_code=403)(scope, receive, send)
+            if status := self.failing.get(scope.get("path")):
+                return await Response(status_code=status)(scope, receive, send)
             return await inner(scope, receive, send)
 
         return app

@@ -11,6 +11,7 @@ from tests.support.client import user
 from tests.support.dialects import Chained, Chat, Messages, Responses
 from tests.support.upstream import call, calls, calls_all, repeats_results, roles, says, tool_names
 from toolhop.history.sign_in_text import WRONG_CODE
+from toolhop.loop.translation import END_CHARACTERS
 from toolhop.sign_in_codes import new_code
 from toolhop.sources.mcp.accounts import links
 
@@ -98,6 +99,15 @@ async def test_wrong_codes_are_limited(ann, notes, wrong, works):
     assert answer.startswith("Notes of ann" if works else WRONG_CODE)
 
 
+async def test_another_trip_to_the_provider_gives_no_more_guesses(ann):
+    link = await ann.link()
+    code = await code_from(link, "bob")
+    for _ in range(5):
+        assert WRONG_CODE in await ann.says("123456")
+        await code_from(link, "ann")
+    assert WRONG_CODE in await ann.says(code)
+
+
 async def test_a_code_among_other_words_signs_in_but_cancels_the_call(ann, upstream, notes):
     code = await code_from(link_in(await ann.says("Note milk", SAVE)), "ann")
     await ann.says(f"{code}, but save nothing yet", says("Fine"))
@@ -149,6 +159,17 @@ async def test_declining_at_the_provider_is_explained(ann):
     assert status == 400 and "Access was declined." in page
 
 
+async def test_a_provider_that_is_down_is_logged_and_the_link_still_works(notes, spawn, upstream):
+    ann = Person("ann", proxy := await spawn(**team(notes)), upstream)
+    link = await ann.link()
+    notes.failing["/token"] = 503
+    status, page = await fetch(await to_callback(link, "ann"))
+    assert status == 400 and "HTTP 503" in page and "open the link again" in page
+    assert re.search(r"notes.*HTTP 503.*sign_in_failed", proxy.log)
+    notes.failing.clear()
+    assert await ann.says(await code_from(link, "ann"), repeats_results) == "Notes of ann: none"
+
+
 @pytest.mark.parametrize("path", ["/sign-in", "/sign-in?link=%ff", "/sign-in/callback/x?state=é"])
 async def test_a_made_up_link_gets_a_page_that_says_what_to_do(proxy, path):
     status, page = await fetch(proxy.url + path)
@@ -197,3 +218,17 @@ async def test_a_hook_gets_no_code_to_pass_to_the_model(notes, start, upstream, 
     ann = Person("ann", await start(**team(notes, hooks=[hook])), upstream)
     await ann.says(f"{await code_from(await ann.link(), 'ann')}, and hello", says("Hello"))
     assert upstream.last["messages"][-1]["content"].count("[sign-in code], and hello") == 2
+
+
+@pytest.mark.parametrize("before", [0, END_CHARACTERS - 7], ids=["whole", "cut in the code"])
+async def test_a_translation_shows_the_model_no_part_of_a_code(
+    notes, start, upstream, tmp_path, before
+):
+    gadgets = (f'def gadget_{number}(size: int):\n "Run it."' for number in range(100))
+    (file := tmp_path / "many.py").write_text("\n".join(gadgets))
+    ann = Person("ann", await start(**team(notes, tools=[file])), upstream)
+    code = await code_from((await ann.request("POST", "/accounts/notes/link"))[1]["link"], "ann")
+    german = "Wann ist die Flut in Oslo? " * 20
+    await ann.says(f"{german[:before]} {code} {german}".strip(), says("Tide?"), says("Um sechs."))
+    assert "Translate this" in upstream.requests[0]["messages"][-1]["content"]
+    assert code[:5] not in json.dumps(upstream.requests)

@@ -72,7 +72,7 @@ async def test_a_pasted_entry_says_what_to_do_and_the_server_follows(notes, star
 
 async def test_a_client_that_is_registered_beforehand(notes, write_config):
     entry, port = {"url": notes.url, "login": "shared"}, str(free_port())
-    notes.refuses_registration = True
+    notes.failing["/register"] = 403
     status, output = await login(write_config(mcpServers={"notes": entry}), "--port", port)
     assert status == 1
     issuer, address = re.search(r"(\S+) does not let.*address (\S+),", output).groups()

@@ -6,7 +6,8 @@ import json
 import pytest
 from yarl import URL
 
-from tests.accounts.people import KEY, Person, code_from, fetch, team, to_callback
+from tests.accounts.people import KEY, Person, code_from, fetch, link_in, team, to_callback
+from tests.support.client import eventually
 from tests.support.upstream import calls, repeats_results
 from tests.support.valkey import valkey_server
 from toolhop.store import open_store
@@ -111,6 +112,33 @@ async def test_a_token_goes_only_to_the_url_that_it_is_for(ann, notes, start, up
     moved = {"notes": {"url": f"{notes.url}?moved", "login": "user"}}
     ann.proxy = await start(**team(notes, mcpServers=moved))
     assert await ann.tools() == ["notes_open"]
+
+
+async def test_two_entries_with_one_url_are_two_accounts(notes, start, upstream):
+    entry = {"url": notes.url, "login": "user"}
+    proxy = await start(**team(notes, mcpServers={"notes": entry, "work": entry}))
+    await (ann := Person("ann", proxy, upstream)).signs_in()
+    link = link_in(await ann.says("And at work?", calls("work_read_notes")))
+    answer = await ann.says(await code_from(link, "boss"), repeats_results)
+    assert answer.endswith("Notes of boss: none")
+    assert await ann.request(*READ) == (200, "Notes of ann: none")
+
+
+async def test_a_full_trace_holds_no_link_code_or_token(notes, start, upstream, tmp_path):
+    ann = Person("ann", await start(**team(notes, traces="full")), upstream)
+    link = link_in(await ann.says("Debug", calls("notes_show_token")))
+    code = await code_from(link, "ann")
+    await ann.says(code, repeats_results)
+    store = open_store(str(tmp_path / "toolhop.db"), max_bytes=1 << 20)
+
+    async def journals():
+        lines = [*await store.read("requests"), *await store.read("audit")]
+        text = b"".join(line.value for line in lines).decode(errors="replace")
+        return text if "Open this link" in text and "The request had" in text else ""
+
+    text = await eventually(journals)
+    await store.close()
+    assert not [each for each in (link[-32:], code, *notes.provider.issued) if each in text]
 
 
 async def test_a_keys_next_holder_gets_no_accounts(ann, notes, start):

@@ -7,8 +7,9 @@ from typing import Literal, Protocol, runtime_checkable
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
-from toolhop.caller import Caller
+from toolhop.caller import Caller, Person
 from toolhop.catalog.tool import Tool, ToolSource
 
 AccountState = Literal["connected", "expired", "not_connected"]
@@ -21,18 +22,18 @@ NOBODY = (
 
 
 class Account(Struct, frozen=True):
-    """Whose sign-in it is."""
+    """Whose sign-in it is. The field names are stored, and only the first two identify it."""
 
     id: str
     key: str = ""
     """The key that they came with. Its sign-ins are erased if its name passes to someone else."""
-    label: str = ""
-    """What to call them."""
+    person: Person | None = None
+    """Who they were when they signed in, to show to them and to toolhop's owner."""
 
     @classmethod
     def of(cls, caller: Caller) -> "Account | None":
         if person := caller.verified:
-            return cls(person.store_key, caller.key, person.name or person.email or person.id)
+            return cls(person.store_key, caller.key, replace(person, groups=()))
         if caller.key or caller.user:  # Anyone can claim a name.
             return None
         # Without keys the caller is the owner. Each token for the model server is kept apart.
@@ -40,7 +41,12 @@ class Account(Struct, frozen=True):
 
     @classmethod
     def parse(cls, text: str) -> "Account":
-        return cls(*text.split("/", 1))
+        id, _, key = text.partition("/")
+        return cls(id, key)
+
+    @property
+    def label(self) -> str:
+        return self.person.name or self.person.email or self.person.id if self.person else ""
 
     def __str__(self) -> str:
         return f"{self.id}/{self.key}"
@@ -52,6 +58,7 @@ class SignIn(Struct, frozen=True):
     account: Account
     id: str
     """It is new for each sign-in, and a refresh keeps it."""
+    at: float
 
 
 class SignInFailed(Exception):

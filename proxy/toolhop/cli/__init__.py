@@ -6,7 +6,20 @@ from typing import Annotated
 
 import typer
 
-from toolhop.cli import audit, chat, check, demo, keys, login, memory, serve, tools, trace, usage
+from toolhop.cli import (
+    accounts,
+    audit,
+    chat,
+    check,
+    demo,
+    keys,
+    login,
+    memory,
+    serve,
+    tools,
+    trace,
+    usage,
+)
 from toolhop.cli.eval import evaluate
 from toolhop.cli.output import printable
 from toolhop.errors import SetupError, StoreError
@@ -27,6 +40,7 @@ app.command("eval")(evaluate)
 app.add_typer(tools.app, name="tools")
 app.add_typer(keys.app, name="keys")
 app.command()(login.login)
+app.add_typer(accounts.app, name="accounts")
 app.command()(trace.trace)
 app.command()(audit.audit)
 app.command()(usage.usage)

@@ -1,6 +1,5 @@
 """`toolhop keys`."""
 
-import asyncio
 import sys
 import time
 from collections.abc import Awaitable, Callable
@@ -9,9 +8,11 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 import typer
 
 from toolhop.cli import key_options as options
+from toolhop.cli.accounts import disconnect_key
 from toolhop.cli.key_options import Name
 from toolhop.cli.options import ConfigFile, configured
 from toolhop.cli.output import printable, table
+from toolhop.cli.store_access import use_store
 from toolhop.errors import SetupError
 from toolhop.json_data import Json
 
@@ -181,7 +182,7 @@ def list_keys(file: ConfigFile = None) -> None:
     from toolhop.telemetry.audit import write_time
 
     with configured(file) as config:
-        entries = _use_store(config, lambda store: keys.read(store, Revocations(config.store)))
+        entries = use_store(config, lambda store: keys.read(store, Revocations(config.store)))
     listed = [(name, "in the config", key) for name, key in config.keys.items()]
     notes = []
     for name, key in keys.stored_keys(entries).items():
@@ -204,7 +205,7 @@ def list_keys(file: ConfigFile = None) -> None:
 
 @app.command()
 def revoke(name: Name, file: ConfigFile = None) -> None:
-    """End a key. Once this returns, every replica refuses it."""
+    """End a key and its sign-ins. Once this returns, every replica refuses it."""
     from toolhop.auth import keys
 
     with configured(file) as config:
@@ -216,6 +217,7 @@ def revoke(name: Name, file: ConfigFile = None) -> None:
     if not revoked:
         raise keys.no_such_key(name)
     print(f'Revoked the key "{name}".')
+    use_store(config, lambda store: disconnect_key(config, store, name))
 
 
 @app.command()
@@ -224,7 +226,7 @@ def unlock(file: ConfigFile = None) -> None:
     from toolhop.auth import keys
 
     with configured(file) as config:
-        _use_store(config, lambda store: keys.unlock(store, config.store))
+        use_store(config, lambda store: keys.unlock(store, config.store))
     print("From its next start, toolhop asks for a key only if the config has some.")
 
 
@@ -238,7 +240,7 @@ def _kept_limits(config: "Config", name: str, key: "KeyConfig") -> dict[str, Any
     from toolhop.auth import keys
 
     given = keys.limits_of(key)
-    former = _use_store(config, lambda store: keys.former_limits(store, name))
+    former = use_store(config, lambda store: keys.former_limits(store, name))
     if former is None and not given:
         raise SetupError(
             f'--same-holder: the limits of an earlier key called "{name}" are not on record. '
@@ -247,21 +249,11 @@ def _kept_limits(config: "Config", name: str, key: "KeyConfig") -> dict[str, Any
     return {field: value for field, value in (former or {}).items() if field not in given}
 
 
-def _use_store(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
-    from toolhop.cli.components import open_configured_store
-
-    async def use() -> T:
-        async with open_configured_store(config) as store:
-            return await work(store)
-
-    return asyncio.run(use())
-
-
 def _change_keys(config: "Config", work: Callable[["Store"], Awaitable[T]]) -> T:
     """Change the keys, and wait until every server's cached copy of them has expired."""
     from toolhop.auth.keyring import MAX_AGE_SECONDS
 
-    result = _use_store(config, work)
+    result = use_store(config, work)
     time.sleep(MAX_AGE_SECONDS)
     return result
 

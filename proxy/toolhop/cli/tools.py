@@ -22,6 +22,11 @@ if TYPE_CHECKING:
     from toolhop.catalog.tool import Tool
     from toolhop.config import Config
 
+NO_ACCOUNT = (
+    "Not run: it acts in a person's own account, and on a toolhop with keys this command has none. "
+    "Call it through the running server with your own key: in the web page, or as POST /tools/{}."
+)
+
 app = typer.Typer(help="Try tools without a model.", no_args_is_help=True)
 
 
@@ -126,6 +131,7 @@ def _signature(tool: "Tool") -> str:
 async def _call(config: "Config", name: str, text: str) -> "Outcome":
     from toolhop.caller import Caller
     from toolhop.catalog.call import Call, Scope
+    from toolhop.catalog.results import failure
     from toolhop.catalog.runner import Runner
     from toolhop.cli.components import closing, open_catalog, open_configured_store, open_hooks
     from toolhop.events import CallEvent, CallFinished
@@ -148,10 +154,19 @@ async def _call(config: "Config", name: str, text: str) -> "Outcome":
         closing(Runner(config, http, [record])) as runner,
     ):
         runner.use_hooks(hooks)
-        scope = Scope(catalog.select(), Caller(), "cli")
+        scope = Scope((await catalog.of(Caller())).select(), Caller(), "cli")
         if scope.toolset.get(name) is None:
             _remark_on_problems(catalog)
-        return await runner.run(Call(scope, name, written=text))
+        outcome = await runner.run(call := Call(scope, name, written=text))
+        if call.needs_sign_in and _requires_keys(config):
+            return failure("refused", NO_ACCOUNT.format(name))
+        return outcome
+
+
+def _requires_keys(config: "Config") -> bool:
+    from toolhop.auth.keys_required import KeysRequiredFile
+
+    return bool(config.keys or config.oidc or KeysRequiredFile(config.store).get())
 
 
 def _remark_on_problems(catalog: "Catalog") -> None:

@@ -9,6 +9,7 @@ from toolhop.sign_in_codes import find_code, normalized
 OPENING = "To go on, I need you to sign in to"
 LAST_STEP = "Then reply with the code that you are shown, within ten minutes."
 WRONG_CODE = "That code is wrong or has expired."
+UNCHECKED_CODE = "That code cannot be checked right now. Send it again later."
 LONGEST_SEARCHED = 2000
 
 _FILLER = re.compile(r"\b(?:here|it|is|the|my|code|ok|done|thanks)\b(?!-)|['’]s\b", re.IGNORECASE)

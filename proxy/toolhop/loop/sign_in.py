@@ -35,6 +35,8 @@ async def redeem_code(sources: Sequence[PersonalSource], caller: Caller, history
             if await source.links.redeem(account, code):
                 history.code_problem = ""
                 return
-        except (SignInFailed, StoreError) as error:
+        except SignInFailed:
+            history.code_problem = sign_in_text.UNCHECKED_CODE
+        except StoreError as error:
             log.warning("sign_in_failed", source=source.name, reason=str(error))
-            history.code_problem = "That code cannot be checked right now. Send it again later."
+            history.code_problem = sign_in_text.UNCHECKED_CODE

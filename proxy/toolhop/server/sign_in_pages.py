@@ -13,13 +13,18 @@ from aiohttp import web
 from yarl import URL
 
 from toolhop.catalog.accounts import BROWSER_SECONDS, PersonalSource, SignIn, SignInFailed
+from toolhop.errors import StoreError
 from toolhop.server import page
 from toolhop.server.context import Handler, RequestContext
 from toolhop.server.middleware import Route
 from toolhop.store.encrypted import WrongKey
+from toolhop.telemetry.logs import log
 
 COOKIE = "toolhop_browser"
 EXPIRED = "<p>This link has expired or has been used. Ask again in your chat for a new one.</p>"
+TRY_AGAIN = (
+    "<p>To try again, open the link again. If this keeps happening, tell whoever runs toolhop.</p>"
+)
 NO_ACCOUNTS = (
     "<p>No account is connected from this browser. Open this page in the browser that you signed "
     "in with, or revoke toolhop's access in that service's own settings.</p>"
@@ -142,7 +147,12 @@ def _route(method: str, path: str, handler: Handler) -> Route:
         try:
             return await handler(context)
         except (SignInFailed, WrongKey) as error:
-            return _page(context, 400, "The sign-in failed", f"<p>{escape(str(error))}</p>")
+            body = f"<p>{escape(str(error))}</p>{TRY_AGAIN}"
+            return _page(context, 400, "The sign-in failed", body)
+        except StoreError as error:  # Its message is not for the public: it may name a path.
+            log.warning("sign_in_failed", reason=str(error))
+            body = f"<p>toolhop cannot reach its store.</p>{TRY_AGAIN}"
+            return _page(context, 503, "The sign-in failed", body)
 
     return Route(method, path, handle, public=True)
 

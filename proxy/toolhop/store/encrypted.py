@@ -48,7 +48,17 @@ class EncryptedStore:
 
     async def get(self, place: Place) -> bytes | None:
         """A value that was written under another key counts as missing."""
-        return await self._opened(place, await self._read(place))
+        return await self._decrypt(place, await self._read(place))
+
+    async def items(self, space: Space) -> dict[str, bytes]:
+        """Read a whole space, as `get` would."""
+        stored = await self._store.items(space)
+        stored.pop(_FINGERPRINT, None)
+        return {
+            key.decode(): value
+            for key, encrypted in stored.items()
+            if (value := await self._decrypt(Place(space, key.decode()), encrypted))
+        }
 
     async def update(
         self, place: Place, change: Callable[[bytes | None], bytes | None], seconds: float | None
@@ -56,7 +66,7 @@ class EncryptedStore:
         """Replace a value with `change(value)`, atomically. None stands for no value."""
         while True:
             stored = await self._read(place)
-            old = await self._opened(place, stored)
+            old = await self._decrypt(place, stored)
             if (new := change(old)) == old:
                 return
             await self._check_key()
@@ -71,7 +81,7 @@ class EncryptedStore:
         key = place.key.encode()
         return (await self._store.get(place.space, [key])).get(key, DELETED)
 
-    async def _opened(self, place: Place, stored: bytes) -> bytes | None:
+    async def _decrypt(self, place: Place, stored: bytes) -> bytes | None:
         if stored == DELETED:
             return None
         await self._check_key()

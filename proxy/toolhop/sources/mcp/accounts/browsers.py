@@ -1,7 +1,5 @@
 """Which browser made which sign-in. People who have no key can see and end theirs there."""
 
-import hashlib
-
 import msgspec
 
 from toolhop.catalog.accounts import BROWSER_SECONDS, Account, SignIn
@@ -12,26 +10,36 @@ MOST_PER_BROWSER = 16
 
 
 class Browsers:
-    """A browser is named by a digest of its cookie."""
+    """A browser is named by a digest of its cookie. Its record has each account's sign-in id.
+
+    The record outlasts the sign-ins, so it holds nobody's name.
+    """
 
     def __init__(self, login: Login) -> None:
         self._login = login
 
     async def add(self, browser: str, new: SignIn) -> None:
         def change(value: bytes | None) -> bytes:
-            others = [each for each in _decode(value) if each.account.id != new.account.id]
-            return msgspec.json.encode([*others, new][-MOST_PER_BROWSER:])
+            ids, account = _decode(value), str(new.account)
+            ids.pop(account, None)
+            return msgspec.json.encode(dict([*ids.items(), (account, new.id)][-MOST_PER_BROWSER:]))
 
-        await self._login.store.update(self._place(browser, new.account), change, BROWSER_SECONDS)
+        place = Place("accounts", self._key(browser), new.account.key, new.account.id)
+        await self._login.store.update(place, change, BROWSER_SECONDS)
 
     async def sign_ins(self, browser: str) -> list[SignIn]:
-        """Some of them may have ended since."""
-        return _decode(await self._login.store.get(self._place(browser, Account(""))))
+        """Return those that are still in effect."""
+        ids = _decode(await self._login.store.get(Place("accounts", self._key(browser))))
+        return [
+            current
+            for account, id in ids.items()
+            if (current := await self._login.sign_in_of(Account.parse(account)))
+            and current.id == id
+        ]
 
-    def _place(self, browser: str, account: Account) -> Place:
-        digest = hashlib.sha256(f"{browser} {self._login.url}".encode()).hexdigest()[:32]
-        return Place("accounts", f"browser/{digest}", account.key, account.id)
+    def _key(self, browser: str) -> str:
+        return f"browser/{self._login.digest(browser)}"
 
 
-def _decode(value: bytes | None) -> list[SignIn]:
-    return msgspec.json.decode(value or b"[]", type=list[SignIn])
+def _decode(value: bytes | None) -> dict[str, str]:
+    return msgspec.json.decode(value or b"{}", type=dict[str, str])

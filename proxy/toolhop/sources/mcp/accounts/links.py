@@ -12,20 +12,13 @@ from dataclasses import replace
 from typing import TypeVar
 
 import msgspec
-from mcp.client.oauth import (
-    Challenge,
-    OAuthError,
-    OAuthSteps,
-    PendingAuthorization,
-    StepContext,
-    Tokens,
-)
+from mcp.client.oauth import Challenge, OAuthSteps, PendingAuthorization, StepContext, Tokens
 from msgspec import Struct
 
-from toolhop.catalog.accounts import Account, SignIn, SignInFailed
+from toolhop.catalog.accounts import Account, SignIn
 from toolhop.sign_in_codes import LINK_PATH, LINK_SECONDS, new_code
 from toolhop.sources.mcp.accounts.browsers import Browsers
-from toolhop.sources.mcp.accounts.login import CLIENT_NAME, Login, explain
+from toolhop.sources.mcp.accounts.login import CLIENT_NAME, Login
 from toolhop.store.encrypted import Place
 from toolhop.telemetry.masking import conceal_tokens
 
@@ -34,14 +27,12 @@ T = TypeVar("T")
 MOST_KEPT = 8
 """Of one person's links, visits to the provider and codes, the latest this many work."""
 MOST_WRONG_CODES = 5
-SIGN_IN_ID = "toolhop_sign_in"
-"""The field that is added to the tokens for `SignIn.id`."""
 
 _steps = OAuthSteps()
 
 
 class _Visit(Struct):
-    """One browser's trip to the provider. Its callback fills in the last four fields."""
+    """One browser's trip to the provider. Its callback fills in the fields with defaults."""
 
     state: str
     authorization: str
@@ -50,6 +41,8 @@ class _Visit(Struct):
     code: str = ""
     tokens: str = ""
     browser: str = ""
+    wrong_codes: int = 0
+    """Counted for each visit, so that finishing another gives no more guesses at this one."""
 
 
 class _Progress(Struct):
@@ -59,7 +52,6 @@ class _Progress(Struct):
     links: dict[str, float] = {}
     """When each link's secret expires."""
     visits: list[_Visit] = []
-    wrong_codes: int = 0
 
 
 class SignInLinks:
@@ -84,10 +76,8 @@ class SignInLinks:
         progress = await self._read(digest)
         if progress is None or progress.links.get(secret, 0) < time.time():
             return None
-        try:
+        with self._login.reporting():
             pending = await self._start(progress)
-        except OAuthError as error:
-            raise SignInFailed(explain(error)) from None
         # The callback has only the state to find this record by.
         state = f"{digest}{pending.state}"
         url = pending.url.replace(f"state={pending.state}", f"state={state}")
@@ -118,17 +108,14 @@ class SignInLinks:
             is_reload = visit.callback_digest == callback_digest
             return (progress.account, visit.code) if is_reload else None
         pending = PendingAuthorization.model_validate_json(visit.authorization)
-        try:
+        with self._login.reporting():
             url = f"{self._login.base_url}{path}?{query}"
             tokens = await _steps.finish_authorization(self._context(), pending, url)
-        except OAuthError as error:
-            raise SignInFailed(explain(error)) from None
         expires, set_aside = time.time() + LINK_SECONDS, tokens.model_dump_json()
         done = _Visit(state, "", expires, callback_digest, new_code(), set_aside, browser)
 
         def add(progress: _Progress) -> None:
             progress.visits = [*(each for each in progress.visits if each.state != state), done]
-            progress.wrong_codes = 0
 
         await self._change(progress.account, add)
         return progress.account, done.code
@@ -137,30 +124,33 @@ class SignInLinks:
         """Put a sign-in into effect, if the code is this person's."""
 
         def check(progress: _Progress) -> _Visit | None:
-            for visit in progress.visits:
-                if visit.code and secrets.compare_digest(visit.code.encode(), code.encode()):
+            finished = [visit for visit in progress.visits if visit.code]
+            for visit in finished:
+                if secrets.compare_digest(visit.code.encode(), code.encode()):
                     return visit
-            progress.wrong_codes += 1
-            if progress.wrong_codes >= MOST_WRONG_CODES:
-                progress.visits = [visit for visit in progress.visits if not visit.code]
+            for visit in finished:
+                visit.wrong_codes += 1
+            progress.visits = [v for v in progress.visits if v.wrong_codes < MOST_WRONG_CODES]
             return None
 
         if not await self._read(self._login.digest(account)):
             return False
         if not (found := await self._change(account, check)):
             return False
-        tokens = Tokens.model_validate_json(found.tokens)
-        sign_in = SignIn(account, secrets.token_hex(16))
+        sign_in = SignIn(account, secrets.token_hex(16), time.time())
         await self.browsers.add(found.browser, sign_in)
-        extra = tokens.extra | {SIGN_IN_ID: sign_in.id}
-        try:
-            await self._login.auth(account).set_tokens(tokens.model_copy(update={"extra": extra}))
-        except OAuthError as error:
-            raise SignInFailed(explain(error)) from None
-        await self.cancel(account)
+        with self._login.reporting():
+            await self._login.save(sign_in, Tokens.model_validate_json(found.tokens))
+        await self._cancel(account)
         return True
 
-    async def cancel(self, account: Account) -> None:
+    async def sign_out(self, account: Account) -> bool:
+        """End a sign-in, finished or not. Return whether the provider has revoked its tokens."""
+        await self._cancel(account)
+        with self._login.reporting():
+            return await self._login.auth(account).delete_tokens()
+
+    async def _cancel(self, account: Account) -> None:
         await self._login.store.update(self._place(account), lambda _: None, None)
         await self._login.save_challenge(None, account)
 

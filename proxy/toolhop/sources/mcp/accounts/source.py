@@ -19,15 +19,15 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError
 
 from toolhop.api import Context, ToolError, ToolResult
 from toolhop.caller import Caller
-from toolhop.catalog.accounts import NOBODY, Account, AccountState, Listing, SignIn, SignInFailed
+from toolhop.catalog.accounts import NOBODY, Account, AccountState, Listing, SignIn
 from toolhop.catalog.context import CallContext
 from toolhop.catalog.names import prefix_of, tool_names
 from toolhop.catalog.schemas import UnusableSchema
 from toolhop.catalog.tool import NotStarted, SignInNeeded, Tool
 from toolhop.config import McpServerConfig
 from toolhop.json_data import Json
-from toolhop.sources.mcp.accounts.links import SIGN_IN_ID, SignInLinks
-from toolhop.sources.mcp.accounts.login import Login, explain
+from toolhop.sources.mcp.accounts.links import SignInLinks
+from toolhop.sources.mcp.accounts.login import Login, explain, state_and_scopes
 from toolhop.sources.mcp.clients import ReconnectingClient
 from toolhop.sources.mcp.listing import Entry, read_listing
 from toolhop.sources.mcp.source import MAX_RETRY_SECONDS, McpSource, for_prompt, make_tool
@@ -61,7 +61,7 @@ class AccountSource(McpSource):
 
     async def listing_for(self, account: Account) -> Listing | None:
         with suppress(OAuthError, ToolError):
-            if not (sign_in := await self._sign_in_of(account)):
+            if not (sign_in := await self._sign_in_id(account)):
                 return None
             if sign_in not in self._listings and sign_in not in self._tried:
                 with suppress(TimeoutError):
@@ -72,28 +72,17 @@ class AccountSource(McpSource):
         return None
 
     async def state_of(self, account: Account) -> tuple[AccountState, Sequence[str]]:
-        try:
-            status = await self._accounts.auth(account).status()
-        except OAuthError as error:
-            raise SignInFailed(explain(error)) from None
-        if status.state == "authorized":
-            return "connected", status.scopes
-        return "expired" if status.state == "expired" else "not_connected", ()
+        with self._accounts.reporting():
+            return state_and_scopes(await self._accounts.auth(account).status())
 
     async def made_in(self, browser: str) -> list[SignIn]:
-        made = await self.links.browsers.sign_ins(browser)
-        try:
-            return [each for each in made if each.id == await self._sign_in_of(each.account)]
-        except OAuthError as error:
-            raise SignInFailed(explain(error)) from None
+        with self._accounts.reporting():
+            return await self.links.browsers.sign_ins(browser)
 
     async def sign_out(self, account: Account) -> bool:
-        await self.links.cancel(account)
-        try:
-            self._personal.discard(await self._sign_in_of(account))
-            return await self._accounts.auth(account).delete_tokens()
-        except OAuthError as error:
-            raise SignInFailed(explain(error)) from None
+        with self._accounts.reporting():
+            self._personal.discard(await self._sign_in_id(account))
+        return await self.links.sign_out(account)
 
     def _offer(self, tools: tuple[Tool, ...]) -> None:
         super()._offer(tools or (self._stand_in,))
@@ -141,17 +130,16 @@ class AccountSource(McpSource):
         if (account := Account.of(caller)) is None:
             raise SignInNeeded(f"Not run: it acts in a person's {self.name} account. {NOBODY}")
         try:
-            sign_in = await self._sign_in_of(account)
+            sign_in = await self._sign_in_id(account)
         except OAuthError as error:
             raise NotStarted(f"the user's sign-in cannot be read. {explain(error)}") from None
         if not sign_in:
             raise self._sign_in_needed(account)
         return account, sign_in
 
-    async def _sign_in_of(self, account: Account) -> str:
-        """Read from the store each time, since the person may have signed out on any replica."""
-        tokens = await self._accounts.auth(account).get_tokens()
-        return str(tokens.extra[SIGN_IN_ID]) if tokens else ""
+    async def _sign_in_id(self, account: Account) -> str:
+        sign_in = await self._accounts.sign_in_of(account)
+        return sign_in.id if sign_in else ""
 
     async def _refused(self, account: Account, error: AuthorizationRequiredError) -> SignInNeeded:
         if error.challenge:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 from yarl import URL
@@ -54,6 +55,15 @@ async def test_two_processes_share_a_sign_in_and_refresh_it_once(valkey, notes, 
     assert await again.tools() == ["notes_open"]
     secrets = [*notes.provider.issued, code, URL(link).query["link"], callback.query["code"]]
     assert not [secret for secret in secrets if secret in one.log + two.log]
+
+
+async def test_a_failed_refresh_says_that_the_call_did_not_run_and_keeps_the_sign_in(ann, notes):
+    await ann.signs_in()
+    notes.provider.access.clear()
+    notes.failing["/token"] = 503
+    answer = await ann.says("Note milk", calls("notes_save_note", text="milk"), repeats_results)
+    assert re.search("Not run|did not run", answer) and not notes.notes["ann"]
+    assert (await ann.request("GET", "/accounts"))[1]["accounts"][0]["state"] == "connected"
 
 
 async def test_replicas_with_keys_of_their_own_are_told_the_setting(

@@ -19,7 +19,7 @@ from mcp.client.oauth import AuthorizationRequiredError, OAuthError, UserAuth
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from toolhop.api import ToolError
-from toolhop.catalog.tool import OutcomeUnknown
+from toolhop.catalog.tool import NotStarted, OutcomeUnknown
 from toolhop.config import McpServerConfig
 from toolhop.json_data import Json
 from toolhop.sources.mcp import http, protocol
@@ -178,7 +178,7 @@ class Connection:
             case AuthorizationRequiredError():
                 return error
             case OAuthError() if not isinstance(error, http.RequestFailed):
-                return ToolError(f"The server's authorization failed: {reason}")
+                return NotStarted(f"toolhop has no token for the server. {reason}.")
             case protocol.InputNeeded():
                 return ToolError(
                     "The tool asks the user for input, which cannot be passed on here."

@@ -24,7 +24,7 @@ async def test_me_tells_who_is_asking(start):
     assert (me["key"], me["admin"], me["keys_required"]) == ("bob", False, True)
     assert (await get(locked, "/me", ANN))["admin"]
     owner = {"key": "", "admin": True, "keys_required": False, "person": None, "groups": []}
-    assert await get(keyless, "/me") == owner
+    assert await get(keyless, "/me") == owner | {"has_accounts": False}
 
 
 async def test_an_added_key_works_at_once_on_its_terms(proxy, add_key, toolhop, upstream, tmp_path):

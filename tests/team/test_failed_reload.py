@@ -242,7 +242,7 @@ def test_each_setting_that_restricts_is_narrowed_and_never_widened():
 
     sources = {"tools", "hooks", "settings", "mcp_servers", "openapi", "overrides"}
     no_rights = {"host", "port", "workers", "upstream", "pinned", "store", "preamble", "activity"}
-    no_rights |= {"warm_up", "move_time", "public_url"}
+    no_rights |= {"warm_up", "move_time", "public_url", "files", "encryption_key"}
     no_rights |= {"groups"}  # They are narrowed for each caller, as test_groups.py shows.
     assert Config.model_fields.keys() == {*strict, *lax, *sources, *no_rights, "log_level", "audit"}
     assert KeyConfig.model_fields.keys() == {*key, *forwarding, "key", "admin", "settings"}

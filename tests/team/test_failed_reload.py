@@ -229,6 +229,7 @@ def test_narrowed_lists_allow_only_what_both_allowed(first, second, name):
 def test_each_setting_that_restricts_is_narrowed_and_never_widened():
     """A new setting fails this until it is narrowed, or listed as having no bearing on rights."""
     key = {"tools": [], "models": [], "rate": "1/day", "concurrent": 1, "daily_tokens": 1}
+    key |= {"expires": "2030-01-01T00:00Z"}
     strict = {"keys": {"k": {"key": "k", **key}}, "models": {"m": {"tools": []}}, "confirm": ["a"]}
     strict |= {"reasoning": "hide", "memory": False, "traces": "off", "limits": {"rounds": 1}}
     lax = {"keys": {"k": {"key": "k", "admin": True, "rate": "1/hour"}}, "unattended": ["a"]}

@@ -12,7 +12,7 @@ upstream:                       # a URL, a mapping, or a list of either
     context_tokens: 32768       # example; only for servers that do not tell their context size
     slots: 4                    # example; only for servers that do not tell how many they have
 
-# Built-in sources, single built-in tools, Python files and folders.
+# Built-in sources, single built-in tools, Python files and folders, and installed modules.
 tools:
   - clock
   - weather
@@ -64,10 +64,10 @@ overrides:                      # example; by tool name, source name or glob. A 
     read_only: true
     confirm: false
 
-# The lists of tools below hold tool names, source names or globs.
-
 hooks:                          # example; files that refuse or change calls, results and turns
   - ./hooks/redact_emails.py
+
+# The lists of tools below hold tool names, source names or globs.
 
 models:                         # example; listed in /v1/models. Any other name gets every tool.
   forecaster:
@@ -130,13 +130,13 @@ encryption_key: ${ACCOUNTS_ENCRYPTION_KEY}   # example; for sign-ins. Default: a
 memory:                         # hidden rounds, restored on later turns; `memory: false` for none
   enabled: true
   days: 30
-  max_mb: 512                   # past it, the oldest go
+  max_mb: 512                   # past it, the oldest of whoever holds most go
 
 files:                          # what tools make for users, behind links
   days: 30
   max_mb: 512                   # apart from `memory.max_mb`
 
-audit:                          # the record of who called which tool
+audit:                          # the record of who called which tool, and the totals of usage
   days: 90
   max_mb: 256
 

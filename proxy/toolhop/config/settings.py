@@ -333,7 +333,7 @@ class MemoryConfig(Section):
     days: Amount = 30
     """How long hidden rounds and stored responses are kept."""
     max_mb: Amount = 512
-    """Their size in the store. Past it, the oldest go."""
+    """Their size in the store. Past it, the oldest of whoever holds most go."""
 
     @model_validator(mode="before")
     @classmethod

@@ -9,6 +9,7 @@ from yarl import URL
 
 from tests.accounts.people import KEY, Person, code_from, fetch, link_in, team, to_callback
 from tests.support.client import eventually
+from tests.support.collector import Collector
 from tests.support.upstream import calls, repeats_results
 from tests.support.valkey import valkey_server
 from toolhop.store import open_store
@@ -149,6 +150,23 @@ async def test_a_full_trace_holds_no_link_code_or_token(notes, start, upstream, 
     text = await eventually(journals)
     await store.close()
     assert not [each for each in (link[-32:], code, *notes.provider.issued) if each in text]
+
+
+async def test_spans_hold_nothing_of_a_sign_in_or_an_account(notes, spawn, upstream, stack):
+    collector = Collector()
+    env = {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": await collector.serve_http(stack),
+        "OTEL_BSP_SCHEDULE_DELAY": "20",
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true",
+    }
+    ann = Person("ann", await spawn(env=env, **team(notes)), upstream)
+    link = await ann.link()
+    code = await code_from(link, "ann")
+    await ann.says(code, repeats_results)
+    await collector.named("POST /v1/chat/completions", 2)
+    hidden = link[-32:], code, "Notes of ann", *notes.provider.issued
+    assert b"Read my notes" in collector.received
+    assert not [each for each in hidden if each.encode() in collector.received]
 
 
 async def test_a_keys_next_holder_gets_no_accounts(ann, notes, start):

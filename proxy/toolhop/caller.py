@@ -112,6 +112,18 @@ class Caller(Struct, frozen=True):
         scope = f"{person.issuer} {person.id}" if person.issuer or "/" in person.id else ""
         return self.key, scope, self.user
 
+    @property
+    def holder(self) -> bytes:
+        """Marks a person's entries in the store, for fair shares and for erasing.
+
+        It can be worked out from the key and the person's id alone. A forwarded person has one,
+        whomever their requests name.
+        """
+        if self.forwarded:
+            return hashlib.sha256(self.share.encode()).digest()[:8]
+        named = (self.key, "", self.user) if self.user else self.person
+        return hashlib.sha256(msgspec.json.encode(named)).digest()[:8]
+
     def with_user(self, user: str) -> "Caller":
         """Add the person that a request's body names to the one that its headers name."""
         if not user or user == self.user:

@@ -28,6 +28,7 @@ from toolhop.auth.keys_required import KeysRequiredFile
 from toolhop.auth.revocations import Revocations
 from toolhop.config import KeyConfig
 from toolhop.errors import SetupError, StoreError
+from toolhop.history.erasing import erase_key
 from toolhop.json_data import Json
 from toolhop.store import Store
 from toolhop.telemetry.redaction import KEY_PREFIX
@@ -284,12 +285,9 @@ async def _set_holder(
         holder.since = former.since
     elif former:
         holder.since = time.time()
-        await store.clear("memory", name)
-        await store.files.clear("memory", name)
-        await store.clear("responses", name)
+        await erase_key(store, name)
         await store.clear("accounts", name)
         await store.take("keys", USED + name.encode())
-        await store.erase("requests", name)
     if holder != former:
         value = msgspec.json.encode(holder)
         await store.put("keys", _HOLDER + name.encode(), value, owner=name, seconds=None)

@@ -68,10 +68,8 @@ class TurnIndex:
     def __init__(self, caller: Caller) -> None:
         self._owner = caller.key
         self.person = hashlib.sha256(_encode(caller.person)).digest()[:16]
-        self._holder = self.person[:8]
-        """Whose share of the key's room this is. A forwarded person has one, whomever they name."""
-        if caller.forwarded:
-            self._holder = hashlib.sha256(caller.share.encode()).digest()[:8]
+        # Without a user the two are equal, which saves working out a second digest.
+        self._holder = caller.holder if caller.user else self.person[:8]
         self.chat = self.person
         """The same as `person` if the client names no chat."""
         self.has_chat = bool(caller.chat)

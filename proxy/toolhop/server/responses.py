@@ -70,6 +70,7 @@ async def _read(
     context: RequestContext, stored: StoredResponses
 ) -> tuple[ResponsesRequest, ResolvedInput, Request]:
     parsed = await context.read(ResponsesRequest)
+    stored.write_for(parsed.user)
     resolved = await stored.resolve(parsed.body.previous_response_id, parsed.items)
     items, size = resolved.earlier + resolved.input, parsed.size + stored.fetched_bytes
     request = await offload(context.caller, size, parsed.to_loop_request, items, size)

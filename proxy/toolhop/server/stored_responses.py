@@ -95,6 +95,14 @@ class StoredResponses:
         self._limits = config.limits
         self._caller_id = _encode(caller.person)
 
+    def write_for(self, user: str) -> None:
+        """Have what is written erased with the user whom the request's body names.
+
+        The caller can still fetch it, with a request that has no body.
+        """
+        if user:
+            self._index = TurnIndex(self._caller.with_user(user))
+
     async def get(self, response_id: str) -> bytes | None:
         stored = (await self._fetch([response_id])).get(response_id)
         return bytes(stored.response) if stored else None

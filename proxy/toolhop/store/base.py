@@ -77,8 +77,13 @@ class Store(Protocol):
     async def items(self, space: Space) -> dict[bytes, bytes]:
         """Read a whole space into memory. Use this only for small spaces."""
 
-    async def clear(self, space: Space, owner: str | None = None) -> int:
-        """Erase a space, or one owner's entries in it. Return how many were erased."""
+    async def clear(
+        self, space: Space, owner: str | None = None, people: Sequence[bytes] = ()
+    ) -> int:
+        """Erase a space, or one owner's entries in it. Return how many were erased.
+
+        With `people`, only the owner's entries whose `Write.person` is among them are erased.
+        """
 
     async def claim(self, process: str, requests: Sequence[QuotaRequest]) -> list[QuotaDecision]:
         """Run `QuotaCounters.apply` on each request's key, atomically."""
@@ -107,5 +112,8 @@ class Store(Protocol):
 
         That includes the owner's people, whose names are the owner's, a line break and an id.
         """
+
+    async def erase_lines(self, journal: JournalName, lines: Sequence[Line]) -> None:
+        """Erase lines that `read` has returned."""
 
     async def close(self) -> None: ...

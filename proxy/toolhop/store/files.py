@@ -3,7 +3,6 @@
 A file is one entry that describes it, and one for each piece, so a download holds little in memory.
 """
 
-import hashlib
 import secrets
 from collections.abc import AsyncIterator
 from functools import partial
@@ -43,8 +42,7 @@ class FileStore:
     async def add(self, file: File, caller: Caller) -> StoredFile:
         token, data = TOKEN_PREFIX + secrets.token_hex(16), file.data
         stored = StoredFile(token, file.name, file.media_type, len(data))
-        person = hashlib.sha256(msgspec.json.encode(caller.person)).digest()[:8]
-        write = partial(Write, owner=caller.key, person=person)
+        write = partial(Write, owner=caller.key, person=caller.holder)
         # The description is the oldest entry, so eviction never leaves a link to half a file.
         writes = [write(token.encode(), msgspec.json.encode(stored), seconds=self._seconds)]
         for start, key in _pieces(stored):

@@ -109,9 +109,14 @@ class SqliteStore:
         query = "SELECT key, value FROM entries WHERE space = ? AND +expires > ?"
         return await self._db.run(lambda db: _collect(db, query, (space, time.time())))
 
-    async def clear(self, space: Space, owner: str | None = None) -> int:
+    async def clear(
+        self, space: Space, owner: str | None = None, people: Sequence[bytes] = ()
+    ) -> int:
         await self._delete("entries", "space = ? AND +expires <= ?", space, time.time())
-        gone = await self._delete("entries", "space = ? AND owner = ifnull(?, owner)", space, owner)
+        where = "space = ? AND owner = ifnull(?, owner)"
+        if people:
+            where += f" AND person IN ({','.join('?' * len(people))})"
+        gone = await self._delete("entries", where, space, owner, *people)
         await self._db.write(sqlite_shares.delete_empty, large=True)
         await self._erase_copies()
         return gone
@@ -167,6 +172,12 @@ class SqliteStore:
         gone = await self._delete("lines", where, journal, owner)
         await self._erase_copies()
         return gone
+
+    async def erase_lines(self, journal: JournalName, lines: Sequence[Line]) -> None:
+        statement = "DELETE FROM lines WHERE journal = ? AND at = ? AND owner = ? AND value = ?"
+        rows = [(journal, *line) for line in lines]
+        await self._db.write(lambda db: db.executemany(statement, rows).close(), large=True)
+        await self._erase_copies()
 
     async def close(self) -> None:
         if self._sweeper:

@@ -247,12 +247,24 @@ function op.take(space, key)
   return value
 end
 
--- Returns the next cursor and how many entries were erased.
-function op.clear(space, cursor, owner)
+local function is_held_by(member, people)
+  local packed = call('HGET', HOLDERS, member)
+  local person = packed and select(2, cmsgpack.unpack(packed))
+  for _, each in ipairs(people) do
+    if each == person then
+      return true
+    end
+  end
+end
+
+-- Takes any of the owner's people. Returns the next cursor and how many entries were erased.
+function op.clear(space, cursor, owner, ...)
+  local people = {...}
   local page, gone = call('HSCAN', named('sizes', space), cursor, 'COUNT', BATCH), 0
   for i = 1, #page[2], 2 do
     local key = page[2][i]
-    if not owner or call('HGET', named('entry', space, key), 'owner') == owner then
+    local is_owners = not owner or call('HGET', named('entry', space, key), 'owner') == owner
+    if is_owners and (#people == 0 or is_held_by(space .. ':' .. key, people)) then
       gone = gone + drop(space, key)
     end
   end
@@ -388,6 +400,15 @@ function op.erase(journal, cursor, owner)
     end
   end
   return {page[1], gone}
+end
+
+function op.erase_line(journal, at, owner, value)
+  for _, serial in ipairs(call('ZRANGEBYSCORE', named('times', journal, owner), at, at)) do
+    local _, _, stored = cmsgpack.unpack(call('HGET', named('lines', journal), serial))
+    if stored == value then
+      drop_line(journal, serial)
+    end
+  end
 end
 
 -- From format 1: write the entry that `FORMAT_1_MEMORY` in format.py describes.

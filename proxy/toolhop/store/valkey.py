@@ -85,8 +85,10 @@ class ValkeyStore:
     async def items(self, space: Space) -> dict[bytes, bytes]:
         return await self.get(space, await self._run("keys", space))
 
-    async def clear(self, space: Space, owner: str | None = None) -> int:
-        return await self._delete_all("clear", space, owner)
+    async def clear(
+        self, space: Space, owner: str | None = None, people: Sequence[bytes] = ()
+    ) -> int:
+        return await self._delete_all("clear", space, *_optional(owner), *people)
 
     async def claim(self, process: str, requests: Sequence[QuotaRequest]) -> list[QuotaDecision]:
         reply = await self._run("claim", process, msgspec.json.encode(requests))
@@ -126,7 +128,11 @@ class ValkeyStore:
             pass
 
     async def erase(self, journal: JournalName, owner: str | None = None) -> int:
-        return await self._delete_all("erase", journal, owner)
+        return await self._delete_all("erase", journal, *_optional(owner))
+
+    async def erase_lines(self, journal: JournalName, lines: Sequence[Line]) -> None:
+        for line in lines:
+            await self._run("erase_line", journal, *line, size=len(line.value))
 
     async def close(self) -> None:
         self._closed = True
@@ -162,11 +168,11 @@ class ValkeyStore:
                 full = await self._run("evict", self._max_bytes)
         return taken
 
-    async def _delete_all(self, operation: str, name: str, owner: str | None) -> int:
+    async def _delete_all(self, operation: str, name: str, *whose: str | bytes) -> int:
         """Repeat an operation that scans one batch, and return how much it deleted in all."""
         cursor, total = b"0", 0
         while True:
-            cursor, gone = await self._run(operation, name, cursor, *_optional(owner))
+            cursor, gone = await self._run(operation, name, cursor, *whose)
             total += int(gone)
             if cursor == b"0":
                 return total

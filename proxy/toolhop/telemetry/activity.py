@@ -10,7 +10,7 @@ from functools import partial
 import msgspec
 from msgspec import UNSET, Struct
 
-from toolhop.caller import Caller
+from toolhop.caller import PERSON_MARK, Caller
 from toolhop.config import AuditConfig
 from toolhop.json_data import Json
 from toolhop.offload import offload
@@ -140,6 +140,20 @@ class Activity(Journal):
             before = prompts.last_messages(earlier) if earlier else []
             first.messages, first.follows = prompts.whole_messages(first, before), ""
         return trace
+
+    async def erase(self, person: Caller) -> int:
+        """Erase a person's traces, also where their key only named them. Return how many."""
+        name = redact_text(person.user, 200)
+
+        def is_theirs(line: Line) -> bool:
+            if PERSON_MARK in line.owner:
+                return line.owner == person.share
+            return key_of(line) == person.key and _decode(line.value).user == name
+
+        await self._trim()  # Reading skips what is too old, and no server may have dropped that.
+        lines = [line async for line in self.read(None) if is_theirs(line)]
+        await self._store.erase_lines("requests", lines)
+        return len(lines)
 
     async def summary(self, key: str | None, since: float, seconds: int) -> Json:
         """Sum up the last `seconds`, in all, by time and by key."""

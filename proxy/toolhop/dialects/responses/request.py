@@ -107,6 +107,7 @@ class ResponsesRequest:
         self.left_out: set[str] = set()
         """The types of hosted tool that the model is not offered."""
         given = body.input or []
+        self.user = self.body.user or self.body.safety_identifier or ""
         self.items = [Item(role="user", content=given)] if isinstance(given, str) else given
 
     def to_loop_request(self, items: list[Item], size: int) -> Request:
@@ -143,7 +144,7 @@ class ResponsesRequest:
             max_tokens=body.max_output_tokens,
             answer_options=take_formats(options, _response_format(body.text)),
             options=options,
-            user=body.user or body.safety_identifier or "",
+            user=self.user,
             size=size,
         )
         return without_tools_if_compacting(request)

@@ -4,15 +4,17 @@ Both work below toolhop's store interface, so that they mean the same in every r
 """
 
 import json
+import re
 import sqlite3
 import time
 from contextlib import closing
 
 from valkey import Valkey
 
-_SQLITE_TIMES = {"entries": "expires", "usage": "expires", "lines": "at"}
-_VALKEY_TIMES = {"toolhop:expiry": 1000, "toolhop:times:": 1}
+_SQLITE_TIMES = {"expires", "at", "pinned_until"}
+_VALKEY_TIMES = {"toolhop:expiry": 1000, "toolhop:pins": 1000, "toolhop:times:": 1}
 """The sorted sets whose scores are times, each with its units per second."""
+_TIME_IN_MEMORY = re.compile(r"(?<![\w.])\d{10}(?=\.\d)")
 
 
 def dump_sqlite(path):
@@ -25,11 +27,20 @@ def dump_sqlite(path):
 
 
 def load_sqlite(path, dump, saved_at, age):
+    shift = _shift(saved_at, age)
     path.touch(mode=0o600)
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         db.executescript(dump)
-        for table, column in _SQLITE_TIMES.items():
-            db.execute(f"UPDATE {table} SET {column} = {column} + ?", [_shift(saved_at, age)])
+        for table in "entries", "usage", "lines":
+            columns = {row[1] for row in db.execute(f"PRAGMA table_info({table})")}
+            for name in columns & _SQLITE_TIMES:
+                db.execute(f"UPDATE {table} SET {name} = {name} + ? WHERE {name}", [shift])
+        db.create_function(
+            "moved", 1, lambda v: _moved(v.decode("latin-1"), shift).encode("latin-1")
+        )
+        db.execute(
+            "UPDATE entries SET value = moved(value) WHERE space = 'memory' AND value != x''"
+        )
 
 
 def dump_valkey(url):
@@ -56,12 +67,19 @@ def load_valkey(url, dump, saved_at, age):
             if kind == "string":
                 client.set(key, value)
             elif kind == "hash":
+                if key.startswith("toolhop:entry:memory:"):
+                    value["value"] = _moved(value["value"], shift)
                 client.hset(key, mapping=value)
             else:
                 unit = sum(unit for start, unit in _VALKEY_TIMES.items() if key.startswith(start))
                 client.zadd(key, {member: score + shift * unit for member, score in value.items()})
             if expires > 0:
                 client.pexpireat(key, expires + shift * 1000)
+
+
+def _moved(value, shift):
+    """Shift the times inside an entry of memory, such as a confirmation's deadline."""
+    return _TIME_IN_MEMORY.sub(lambda seconds: str(int(seconds[0]) + shift), value)
 
 
 def _shift(saved_at, age):

@@ -15,7 +15,7 @@ from tests.team.people import get, status
 from tests.upgrade.dumps import load_sqlite, load_valkey
 from tests.upgrade.write_stores import CONFIG, KEYS, LINE, LINES, bearer
 
-SAMPLES = Path(__file__).with_name("67248c7")
+RELEASES = {"format 1": "67248c7", "format 2": "4c5e416"}
 REMEMBERED = [
     "no ids",
     "a user",
@@ -38,10 +38,15 @@ def kind(request):
     return request.param
 
 
+@pytest.fixture(params=RELEASES)
+def samples(request):
+    return Path(__file__).with_name(RELEASES[request.param])
+
+
 @pytest.fixture
-def held(kind):
+def held(samples, kind):
     """What the old release's clients were left with."""
-    return json.loads((SAMPLES / f"{kind}-clients.json").read_text())
+    return json.loads((samples / f"{kind}-clients.json").read_text())
 
 
 @pytest.fixture
@@ -51,14 +56,14 @@ def age():
 
 
 @pytest.fixture
-def config(request, kind, held, age, tmp_path):
+def config(request, samples, kind, held, age, tmp_path):
     """Load the old store, and return the config that goes with it."""
     if kind == "sqlite":
         store = tmp_path / "old.db"
-        load_sqlite(store, (SAMPLES / "sqlite.sql").read_text(), held["saved_at"], age)
+        load_sqlite(store, (samples / "sqlite.sql").read_text(), held["saved_at"], age)
     else:
         store = request.getfixturevalue("valkey").url
-        load_valkey(store, (SAMPLES / "valkey.jsonl").read_text(), held["saved_at"], age)
+        load_valkey(store, (samples / "valkey.jsonl").read_text(), held["saved_at"], age)
     return CONFIG | {"store": str(store), "keys": KEYS}
 
 

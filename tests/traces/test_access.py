@@ -67,6 +67,15 @@ async def test_a_forwarded_person_is_found_by_id_or_address(start, ask, toolhop)
         assert id_of(answer) in rows and id_of(other) not in rows
 
 
+async def test_a_key_is_listed_with_its_people_and_its_holder_is_a_person(start, ask, toolhop):
+    proxy = await start(keys=TEAM)
+    zoes, bobs = await ask(proxy, named("zoe")), await ask(proxy, BOB)
+    await trace_of(proxy, bobs, ANN)
+    for option, found, other in ("--key=webui", zoes, bobs), ("--person=bob", bobs, zoes):
+        _, rows, _ = await toolhop("trace", option)
+        assert id_of(found) in rows and id_of(other) not in rows
+
+
 async def test_a_later_prompt_is_withheld_from_an_admin_who_may_not_use_an_earlier_tool(
     start, ask, upstream
 ):

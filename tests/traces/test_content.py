@@ -198,3 +198,31 @@ async def test_another_replica_shows_the_trace(start, upstream, stack, kind):
     answer = await one.ask(headers=BOB)
     trace = await trace_of(other, json.loads(answer.raw)["id"], BOB)
     assert (results(trace), trace["answer"]) == (["3"], "Three.")
+
+
+@pytest.mark.parametrize("first_call", [[], [calls("add", a=1, b=2)]], ids=["plain", "called"])
+async def test_a_replays_trace_names_the_request_that_did_the_work(
+    proxy, upstream, toolhop, first_call
+):
+    upstream.script(*first_call, says("3"))
+    first, again = [await proxy.ask(headers={"X-Stainless-Retry-Count": count}) for count in "01"]
+    assert "continues" not in await trace_of(proxy, first)
+    assert (await trace_of(proxy, again))["continues"] == id_of(first)
+    reply_id = again.chunks[0]["id"]
+    assert f"continues  request {id_of(first)}" in (await toolhop("trace", reply_id))[1]
+    assert id_of(first) in (await toolhop("trace", reply_id, "--case"))[2]
+
+
+async def test_each_resumed_request_names_the_one_before_it(proxy, upstream):
+    upstream.script(calls("add", a=1, b=2), fails(400, "No."), fails(400, "No."), says("3"))
+    answers = [await proxy.ask(headers={"Idempotency-Key": "one"}) for _ in range(3)]
+    named = [(await trace_of(proxy, answer)).get("continues") for answer in answers]
+    assert named == [None, *map(id_of, answers[:2])]
+
+
+async def test_a_search_finds_a_person_whose_id_looks_like_a_requests(proxy, upstream):
+    upstream.script(says("Hi."))
+    person = "65f1c2d4e8a9b0c1d2e3f4a5"  # As LibreChat's are.
+    await trace_of(proxy, answer := await proxy.ask(headers={"X-User-Id": person}))
+    (found,) = (await get(proxy, f"/activity?search={person}"))["requests"]
+    assert found["id"] == id_of(answer)

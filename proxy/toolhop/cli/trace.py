@@ -35,7 +35,9 @@ def trace(
         typer.Argument(metavar="[ID]", help="A request's id, or its reply's. Left out, list them."),
     ] = None,
     file: ConfigFile = None,
-    key: Annotated[str | None, key_option("List only this key's requests.")] = None,
+    key: Annotated[
+        str | None, key_option("List only the requests of this key and its people.")
+    ] = None,
     user: Annotated[
         str | None,
         typer.Option(
@@ -71,13 +73,16 @@ def trace(
 
     from toolhop.cli import trace_report
     from toolhop.telemetry.activity import TraceFilter
+    from toolhop.telemetry.journal import WholeKey
 
     if wanted_id is None and (case or ask):
         raise SetupError("A case is made from one request. Give its id.")
     if wanted_id is not None and any((key, user, tool, outcome, since, before)):
         raise SetupError("Give an id to show one request, or filters to list some, but not both.")
     start, end = read_period(since, before)
-    wanted = TraceFilter(key=key, user=user, tool=tool, outcome=outcome, since=start, before=end)
+    wanted = TraceFilter(
+        key=key and WholeKey(key), user=user, tool=tool, outcome=outcome, since=start, before=end
+    )
     with configured(file) as config:
         traces = asyncio.run(_read(config, wanted_id, wanted, limit))
     if case or ask:

@@ -21,6 +21,7 @@ def listing(traces: Sequence[Trace]) -> str:
 def whole(trace: Trace) -> str:
     facts = {
         "reply": trace.reply_id,
+        "continues": trace.continues and f"request {trace.continues}, which has the earlier steps",
         "time": f"{write_time(trace.at, 'seconds')}, {trace.seconds:.2f} s",
         "path": f"{trace.path}, HTTP {trace.status}",
         "key": trace.key,

@@ -24,15 +24,16 @@ class NoQuestion(NoCase):
 
 def case_from(trace: Trace, ask: list[str]) -> str:
     """Return the case as YAML. `ask` stands in for the questions, which only a full trace has."""
+    earlier = f" It continues request {trace.continues}." if trace.continues else ""
     if not trace.model_rounds:
-        raise NoCase("This request did not ask the model anything, so it makes no case.")
+        raise NoCase(f"This request did not ask the model anything, so it makes no case.{earlier}")
     messages = last_messages(trace)
     questions = ask or _texts(messages, "user")
     if not questions:
         why = trace.note or "Questions are kept only under `traces: full`."
         raise NoQuestion(f"This trace holds no question. {why}")
     lines = [
-        f"# What request {trace.id} did. Change it to what should have happened.",
+        f"# What request {trace.id} did. Change it to what should have happened.{earlier}",
         f"- ask: {_yaml(questions if len(questions) > 1 else questions[0])}",
     ]
     if system := "\n\n".join(_texts(messages, "system", "developer")):

@@ -14,6 +14,7 @@ from toolhop.history.memory import RETRY_SECONDS, Memory, Written
 from toolhop.history.records import CallState, TurnRecord, TurnState, calls_in
 from toolhop.history.stored_turns import OwnedRecord, StoredTurns
 from toolhop.store.base import Write
+from toolhop.telemetry.logs import request_id
 
 
 class TakenOver(ApiError):
@@ -33,7 +34,9 @@ class Attempt:
         request: str,
     ) -> None:
         self.id = heartbeat.new_attempt()
-        self.record = TurnRecord(id=self.id, state=TurnState.RUNNING)
+        self.record = TurnRecord(
+            id=self.id, state=TurnState.RUNNING, request_id=request_id.get() or ""
+        )
         self.position = "", ""
         """The turn's `parent` and `previous`, as in `Summary`."""
         self.was_stopped = False
@@ -52,7 +55,7 @@ class Attempt:
     async def take(self, owned: OwnedRecord) -> bool:
         """Go on with another attempt's record. Return False if a third has come first."""
         own, self.record = self.record, owned.record
-        self.record.state = TurnState.RUNNING
+        self.record.state, self.record.request_id = TurnState.RUNNING, own.request_id
         for call in calls_in(self.record.rounds):
             if call.state is CallState.RUNNING:  # Its process died.
                 call.state = CallState.INTERRUPTED

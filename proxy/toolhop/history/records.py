@@ -220,6 +220,8 @@ class TurnRecord(Struct, omit_defaults=True):
     ask_about: set[str] | None = None
     """The tools that need a yes here, since an equal turn has called them. None until looked up."""
     added: Addition | None = None
+    request_id: str = ""
+    """The last request that worked on it. The trace of a retry or of a yes points to that one."""
 
     @property
     def has_running_calls(self) -> bool:

@@ -26,6 +26,7 @@ from toolhop.history.records import CallState, TurnRecord, TurnState, calls_in
 from toolhop.history.retries import Retries, RetryHeaders, idempotency_seconds, last_call_key
 from toolhop.history.stored_turns import OwnedRecord, StoredTurns
 from toolhop.store.base import Store, Write
+from toolhop.telemetry.trace import note_earlier_request
 
 TAKEOVER_TRIES = 20
 """How often a request may lose the race for a turn to other retries of it."""
@@ -38,6 +39,8 @@ class Answer(msgspec.Struct, frozen=True):
     text: str
     calls: list[ClientCall]
     done: Done
+    request_id: str = ""
+    """The request that gave it, to which a retry's trace points."""
 
 
 class SharedMemory:
@@ -158,7 +161,8 @@ class TurnStore:
             return Written.LOCALLY
         if self.record.rounds or self._retry.key or self._retry.attempts is not None:
             seconds = idempotency_seconds(self._memory) if self._retry.key else RETRY_SECONDS
-            key, value = self._answer_key(self.record.id), msgspec.json.encode(answer)
+            stored = msgspec.structs.replace(answer, request_id=self.record.request_id)
+            key, value = self._answer_key(self.record.id), msgspec.json.encode(stored)
             self._queued_writes.append(self._index.write(key, value, seconds))
         calls = [(call.id, call.name) for call in answer.calls]
         written = await self._attempt.end(
@@ -253,12 +257,13 @@ class TurnStore:
                 key = self._answer_key(turn)
                 if value := (await self._memory.get([key])).get(key):
                     self.replay = msgspec.json.decode(value, type=Answer)
-                    return
+                    return note_earlier_request(self.replay.request_id)
+            note_earlier_request(owned.record.request_id)
             self._apply_reply(owned.record)
             if await self._attempt.take(owned):
                 # It may have been recalled as a turn that the client dropped.
                 self.history.recall([t for t in self.history.recalled if t.record.id != turn])
-                return
+                return None
         raise TakenOver
 
     def _apply_reply(self, record: TurnRecord) -> None:

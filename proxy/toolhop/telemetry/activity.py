@@ -9,6 +9,7 @@ from functools import partial
 
 import msgspec
 from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from toolhop.caller import PERSON_MARK, Caller
 from toolhop.config import AuditConfig
@@ -35,7 +36,7 @@ OUTCOMES = ("ok", "failed", "stopped", *CALL_PROBLEMS)
 class TraceFilter(Struct, frozen=True, kw_only=True):
     key: str | None = None
     user: str | None = None
-    """A person as the client names them, or their verified e-mail address."""
+    """A person as the client names them, their verified e-mail address, or their own key's name."""
     tool: str | None = None
     """A tool's name, a source's or a glob."""
     outcome: str | None = None
@@ -55,7 +56,7 @@ class TraceFilter(Struct, frozen=True, kw_only=True):
         names = [trace.key, trace.user, trace.email or "", trace.model]
         names += (call.name for call in trace.calls)
         return (
-            self.user in (None, trace.email, trace.user, *trace.user.split("/"))
+            self.user in (None, trace.email, trace.user or trace.key, *trace.user.split("/"))
             and (not self.tool or bool(calls))
             and self.outcome in (None, *outcomes)
             and (not self.search or self.search.casefold() in "\n".join(names).casefold())
@@ -117,12 +118,12 @@ class Activity(Journal):
 
     async def recent(self, wanted: TraceFilter, limit: int, reader: Reader | None) -> list[Trace]:
         """List requests, newest first, without their results and prompts."""
+        # A person's id can look like a request's, so a search that finds no request goes on.
+        if trace := await self._by_id(wanted.search or "", wanted, reader):
+            return [_without_content(trace)]
         found: list[Trace] = []
         async for trace in self._find(wanted, limit, reader):
-            drop_prompts(trace)
-            for call in trace.calls:
-                call.result = None
-            found.append(trace)
+            found.append(_without_content(trace))
             if len(found) == limit:
                 break
         return found
@@ -131,10 +132,7 @@ class Activity(Journal):
         self, any_id: str, reader: Reader | None, key: str | None = None, since: float = 0
     ) -> Trace | None:
         """Return a request by its own id or its reply's, with its first prompt made whole."""
-        if not read_id(any_id):
-            return None
-        wanted = TraceFilter(search=any_id, key=key, since=since)
-        trace = await anext(self._find(wanted, 1, reader), None)
+        trace = await self._by_id(any_id, TraceFilter(key=key, since=since), reader)
         if trace and (first := next((s.prompt for s in trace.model_rounds if s.prompt), None)):
             earlier = await self.get(first.follows, None)
             before = prompts.last_messages(earlier) if earlier else []
@@ -190,15 +188,21 @@ class Activity(Journal):
         self._last_prompts.put(chat, last)
         self.record(trace, caller, None)
 
+    async def _by_id(self, any_id: str, wanted: TraceFilter, reader: Reader | None) -> Trace | None:
+        if not (parsed := read_id(any_id)):
+            return None
+        request_id, since, before = parsed
+        wanted = replace(
+            wanted, search=None, since=max(wanted.since, since), before=before or wanted.before
+        )
+        start = b'{"id":"%b"' % request_id.encode()
+        return await anext(self._find(wanted, 1, reader, start), None)
+
     async def _find(
-        self, wanted: TraceFilter, limit: int, reader: Reader | None
+        self, wanted: TraceFilter, limit: int, reader: Reader | None, start: bytes = b""
     ) -> AsyncIterator[Trace]:
-        since, before, start = wanted.since, wanted.before, b""
-        if by_id := read_id(wanted.search or ""):
-            since, before = max(since, by_id[1]), by_id[2] or before
-            start = b'{"id":"%b"' % by_id[0].encode()
-            wanted = msgspec.structs.replace(wanted, search=None)
-        async for line in self.read(wanted.key, since, before, limit + 1):
+        """Only lines that begin with `start` are decoded."""
+        async for line in self.read(wanted.key, wanted.since, wanted.before, limit + 1):
             if not line.value.startswith(start):
                 continue
             trace = _decode(line.value)
@@ -208,6 +212,13 @@ class Activity(Journal):
                     withhold(trace, line, reader)
                 trace.person = trace.uses = trace.has_hidden_text = UNSET
                 yield trace
+
+
+def _without_content(trace: Trace) -> Trace:
+    drop_prompts(trace)
+    for call in trace.calls:
+        call.result = None
+    return trace
 
 
 def _outcome(trace: Trace) -> str:

@@ -87,6 +87,8 @@ class Trace(Struct, gc=False):
     rounds: int = 0
     steps: list[RoundStep | ToolStep] = []
     reply_id: str | UnsetType = UNSET
+    continues: str | UnsetType = UNSET
+    """The request whose turn this one replays, resumes or confirms, and which has its start."""
     person: str | UnsetType = UNSET
     """A digest of the verified person who asked, unless that is a key's own holder."""
     email: str | UnsetType = UNSET
@@ -139,3 +141,9 @@ def describe_error(error: ApiError) -> str:
 
 
 current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+def note_earlier_request(request_id: str) -> None:
+    """Note that the current request goes on with a turn that another one began."""
+    if request_id and (trace := current.get()):
+        trace.continues = request_id

@@ -37,14 +37,15 @@ function fillWhenDone(element, content) {
 function traceView(trace) {
   const firstToken =
     trace.first_token_seconds && `first token ${duration(trace.first_token_seconds)}`;
-  const link = h("a", { href: `#/activity/${trace.id}` }, `id ${trace.id}`);
+  const link = (id) => h("a", { href: `#/activity/${id}` }, `id ${id}`);
   const facts = [trace.path, usage(trace), firstToken, trace.reply_id].filter(Boolean);
   return [
     trace.error && h("p.problem", prose(trace.error)),
+    trace.continues && h("p.note", "Continues the request with ", link(trace.continues)),
     timeline(trace),
     trace.answer && codeBlock("Answer", trace.answer),
     trace.note && h("p.note", "Prompts and answer: ", prose(trace.note)),
-    h("p.facts", facts.join(" · "), " · ", link),
+    h("p.facts", facts.join(" · "), " · ", link(trace.id)),
     trace.rounds > 0 && caseForm(trace),
   ];
 }

@@ -33,15 +33,16 @@ from toolhop.sources.python.source import PythonSource, close_all, load_python_s
 from toolhop.sources.remaining import FileTools, SavedConfig, read_file_tools, remaining_sources
 from toolhop.store import Store, store_of
 from toolhop.store.files import FileStore
-from toolhop.telemetry import otel, trace
-from toolhop.telemetry.activity import Activity
+from toolhop.telemetry import otel
 from toolhop.telemetry.audit import Audit
 from toolhop.telemetry.logs import log
 from toolhop.telemetry.masking import conceal_secrets_of
 from toolhop.telemetry.metrics import Metrics
 from toolhop.telemetry.reload_status import ReloadStatus
-from toolhop.telemetry.tracer import add_call
-from toolhop.telemetry.usage import UsageRecorder
+from toolhop.telemetry.traces import trace
+from toolhop.telemetry.traces.activity import Activity
+from toolhop.telemetry.traces.tracer import add_call
+from toolhop.telemetry.usage.recorder import UsageRecorder
 from toolhop.upstream.client import HttpModelClient
 from toolhop.upstream.pool import Pool
 from toolhop.upstream.queue import ModelQueues

@@ -16,7 +16,7 @@ from tests.traces.reading import id_of, in_terminal, trace_of
 from toolhop.evaluation.cases import read_cases
 from toolhop.store import open_store
 from toolhop.store.base import Line
-from toolhop.telemetry.trace import Trace
+from toolhop.telemetry.traces.trace import Trace
 
 pytestmark = pytest.mark.browser
 

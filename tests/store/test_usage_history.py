@@ -11,11 +11,11 @@ from toolhop.caller import Caller
 from toolhop.config import AuditConfig
 from toolhop.errors import StoreError
 from toolhop.store.base import Line
-from toolhop.telemetry import usage
-from toolhop.telemetry.trace import Trace
-from toolhop.telemetry.usage import UsageRecorder
-from toolhop.telemetry.usage_history import DAY, HOUR, MAX_CLAIMED, Subject, Totals, UsageHistory
-from toolhop.telemetry.usage_report import UsageFilter, report
+from toolhop.telemetry.traces.trace import Trace
+from toolhop.telemetry.usage import recorder as recording
+from toolhop.telemetry.usage.history import DAY, HOUR, MAX_CLAIMED, Subject, Totals, UsageHistory
+from toolhop.telemetry.usage.recorder import UsageRecorder
+from toolhop.telemetry.usage.reports import UsageFilter, report
 
 
 def requests_at(at, count):
@@ -56,7 +56,7 @@ async def test_a_failed_write_is_counted_once(store, monkeypatch, arrives, late_
             await append(*arguments)
         raise StoreError("No reply.")
 
-    monkeypatch.setattr(usage, "LATE_SECONDS", late_seconds)
+    monkeypatch.setattr(recording, "LATE_SECONDS", late_seconds)
     for write in fail, fail, append:
         monkeypatch.setattr(store, "append", write)
         recorder.count_request(Caller("ann"), Trace("id", 0, prompt_tokens=7))

@@ -14,8 +14,8 @@ from tests.traces.reading import id_of, trace_of
 from toolhop.cli.trace import Outcome
 from toolhop.evaluation.cases import read_cases
 from toolhop.evaluation.from_trace import case_from
-from toolhop.telemetry.activity import OUTCOMES
-from toolhop.telemetry.trace import RoundStep, ToolStep, Trace
+from toolhop.telemetry.traces.activity import OUTCOMES
+from toolhop.telemetry.traces.trace import RoundStep, ToolStep, Trace
 
 
 async def test_the_owner_sees_an_sdk_clients_request_whole(proxy, upstream, toolhop):

@@ -14,10 +14,10 @@ from tests.support.upstream import call, calls, calls_all, fails, says
 from tests.support.valkey import valkey_server
 from tests.team.people import ANN, BOB, get, listed, noticed_hang_up, status
 from tests.traces.reading import KEYS, id_of, results, steps, trace_of
-from toolhop.telemetry import prompts
-from toolhop.telemetry.activity import DAYS
-from toolhop.telemetry.ids import new_request_id, read_id
-from toolhop.telemetry.trace import Prompt
+from toolhop.telemetry.traces import prompts
+from toolhop.telemetry.traces.activity import DAYS
+from toolhop.telemetry.traces.ids import new_request_id, read_id
+from toolhop.telemetry.traces.trace import Prompt
 
 
 async def test_a_trace_has_the_tools_rounds_results_and_errors_but_no_words(

@@ -69,9 +69,9 @@ async def _people_called(
     store: "Store", config: "Config", key: str | None, name: str
 ) -> list[tuple[str, str]]:
     """Return the key and the id of each person whom `toolhop usage --person` would show."""
-    from toolhop.telemetry.usage import WRITE_SECONDS
-    from toolhop.telemetry.usage_history import UsageHistory
-    from toolhop.telemetry.usage_report import UsageFilter, report
+    from toolhop.telemetry.usage.history import UsageHistory
+    from toolhop.telemetry.usage.recorder import WRITE_SECONDS
+    from toolhop.telemetry.usage.reports import UsageFilter, report
 
     await asyncio.sleep(WRITE_SECONDS)  # A server may not have written its latest counts yet.
     usage = await report(UsageHistory(store, config.audit.days), UsageFilter(key, name), ["person"])

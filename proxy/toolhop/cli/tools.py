@@ -137,7 +137,7 @@ async def _call(config: "Config", name: str, text: str) -> "Outcome":
     from toolhop.events import CallEvent, CallFinished
     from toolhop.sources.python.http import SharedHttp
     from toolhop.telemetry.audit import Audit
-    from toolhop.telemetry.usage import UsageRecorder
+    from toolhop.telemetry.usage.recorder import UsageRecorder
 
     def record(event: CallEvent) -> None:
         if isinstance(event, CallFinished):

@@ -13,8 +13,8 @@ from toolhop.errors import SetupError
 
 if TYPE_CHECKING:
     from toolhop.config import Config
-    from toolhop.telemetry.activity import TraceFilter
-    from toolhop.telemetry.trace import Trace
+    from toolhop.telemetry.traces.activity import TraceFilter
+    from toolhop.telemetry.traces.trace import Trace
 
 Outcome = Literal[
     "ok",
@@ -72,8 +72,8 @@ def trace(
     import msgspec
 
     from toolhop.cli import trace_report
-    from toolhop.telemetry.activity import TraceFilter
     from toolhop.telemetry.journal import WholeKey
+    from toolhop.telemetry.traces.activity import TraceFilter
 
     if wanted_id is None and (case or ask):
         raise SetupError("A case is made from one request. Give its id.")
@@ -98,7 +98,7 @@ async def _read(
     config: "Config", wanted_id: str | None, wanted: "TraceFilter", limit: int
 ) -> "list[Trace]":
     from toolhop.cli.components import open_configured_store
-    from toolhop.telemetry.activity import DAYS, Activity
+    from toolhop.telemetry.traces.activity import DAYS, Activity
 
     async with open_configured_store(config) as store:
         activity = Activity(store, config.audit)

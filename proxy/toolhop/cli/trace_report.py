@@ -7,8 +7,8 @@ from typing import Any
 
 from toolhop.cli.output import counted, table
 from toolhop.telemetry.audit import write_time
-from toolhop.telemetry.prompts import text_of
-from toolhop.telemetry.trace import MAX_STEPS, RoundStep, ToolStep, Trace
+from toolhop.telemetry.traces.prompts import text_of
+from toolhop.telemetry.traces.trace import MAX_STEPS, RoundStep, ToolStep, Trace
 
 COLUMNS = ("TIME", "ID", "KEY", "USER", "MODEL", "OUTCOME", "SECONDS", "CALLS")
 LABEL_WIDTH = 11

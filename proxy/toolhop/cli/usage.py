@@ -15,7 +15,7 @@ from toolhop.json_data import Json
 
 if TYPE_CHECKING:
     from toolhop.config import Config
-    from toolhop.telemetry.usage_report import Report, UsageFilter
+    from toolhop.telemetry.usage.reports import Report, UsageFilter
 
 HEADINGS = {
     "prompt_tokens": "TOKENS IN",
@@ -48,8 +48,8 @@ def usage(
     """Show tokens and calls by key, person and tool."""
     began = time.monotonic()
     from toolhop.telemetry.audit import write_time
-    from toolhop.telemetry.usage import WRITE_SECONDS
-    from toolhop.telemetry.usage_report import DEFAULT_GROUPING, UsageFilter, read_grouping
+    from toolhop.telemetry.usage.recorder import WRITE_SECONDS
+    from toolhop.telemetry.usage.reports import DEFAULT_GROUPING, UsageFilter, read_grouping
 
     try:
         grouping = read_grouping(by) if by is not None else None
@@ -76,8 +76,8 @@ async def _reports(
     config: "Config", wanted: "UsageFilter", groupings: list[tuple[str, ...]]
 ) -> list["Report"]:
     from toolhop.cli.components import open_configured_store
-    from toolhop.telemetry.usage_history import UsageHistory
-    from toolhop.telemetry.usage_report import report
+    from toolhop.telemetry.usage.history import UsageHistory
+    from toolhop.telemetry.usage.reports import report
 
     async with open_configured_store(config) as store:
         history = UsageHistory(store, config.audit.days)

@@ -7,9 +7,9 @@ from typing import Any
 from toolhop.catalog.helpers import HELPER_SOURCE
 from toolhop.json_data import Json
 from toolhop.telemetry.masking import MASK
-from toolhop.telemetry.prompts import last_messages, text_of
 from toolhop.telemetry.redaction import CUT
-from toolhop.telemetry.trace import ToolStep, Trace
+from toolhop.telemetry.traces.prompts import last_messages, text_of
+from toolhop.telemetry.traces.trace import ToolStep, Trace
 
 SHOWN_ANSWER = 200
 

@@ -7,7 +7,7 @@ from toolhop.caller import OIDC, Caller, Person
 from toolhop.catalog.accounts import Account
 from toolhop.config import Config
 from toolhop.store.base import Store
-from toolhop.telemetry.activity import Activity
+from toolhop.telemetry.traces.activity import Activity
 
 
 class Erased(NamedTuple):

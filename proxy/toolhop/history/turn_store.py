@@ -26,7 +26,7 @@ from toolhop.history.records import CallState, TurnRecord, TurnState, calls_in
 from toolhop.history.retries import Retries, RetryHeaders, idempotency_seconds, last_call_key
 from toolhop.history.stored_turns import OwnedRecord, StoredTurns
 from toolhop.store.base import Store, Write
-from toolhop.telemetry.trace import note_earlier_request
+from toolhop.telemetry.traces.trace import note_earlier_request
 
 TAKEOVER_TRIES = 20
 """How often a request may lose the race for a turn to other retries of it."""

@@ -15,11 +15,12 @@ from toolhop.server.middleware import Route
 from toolhop.server.tool_api.scope import toolset_of
 from toolhop.spelling import did_you_mean
 from toolhop.surrogates import repair_text
-from toolhop.telemetry import audit, usage_report
-from toolhop.telemetry.activity import DAYS, OUTCOMES, TraceFilter
+from toolhop.telemetry import audit
 from toolhop.telemetry.journal import WholeKey
-from toolhop.telemetry.trace import Trace
-from toolhop.telemetry.trace_access import Reader
+from toolhop.telemetry.traces.access import Reader
+from toolhop.telemetry.traces.activity import DAYS, OUTCOMES, TraceFilter
+from toolhop.telemetry.traces.trace import Trace
+from toolhop.telemetry.usage import reports
 
 T = TypeVar("T")
 
@@ -140,7 +141,7 @@ async def calls(context: RequestContext) -> web.Response:
 async def usage(context: RequestContext) -> web.Response:
     (_, held_since), caller = _view(context), context.caller
     own = held_since, caller.forwarded.store_key if caller.forwarded else ""
-    wanted = usage_report.UsageFilter(
+    wanted = reports.UsageFilter(
         _parameter(context, "key", str) if caller.rights.admin else caller.key,
         _parameter(context, "person", str),
         _parameter(context, "tool", str),
@@ -148,10 +149,10 @@ async def usage(context: RequestContext) -> web.Response:
         _parameter(context, "before", audit.read_time),
         None if caller.rights.admin else own,
     )
-    by = _parameter(context, "by", usage_report.read_grouping) or usage_report.DEFAULT_GROUPING
+    by = _parameter(context, "by", reports.read_grouping) or reports.DEFAULT_GROUPING
     form = _parameter(context, "format", _one_of("json", *audit.EXPORTS))
     await asyncio.shield(context.app.usage.flush())
-    report = await usage_report.report(context.app.usage.history, wanted, by)
+    report = await reports.report(context.app.usage.history, wanted, by)
     if form not in audit.EXPORTS:
         return context.json(report)
     text, kind = "".join(report.export(form)), audit.EXPORTS[form][0]

@@ -24,8 +24,8 @@ from toolhop.server.hosted_tools import check_hosted
 from toolhop.server.middleware import reported
 from toolhop.server.stalls import write_or_disconnect
 from toolhop.server.tool_api.scope import toolset_of
-from toolhop.telemetry.prompts import Transcript
-from toolhop.telemetry.tracer import TurnTracer
+from toolhop.telemetry.traces.prompts import Transcript
+from toolhop.telemetry.traces.tracer import TurnTracer
 
 STREAM_HEADERS = {
     "Content-Type": "text/event-stream; charset=utf-8",

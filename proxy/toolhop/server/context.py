@@ -15,8 +15,8 @@ from toolhop.server.body_size import CONVERSATION, BodyLimits
 from toolhop.server.public_url import address_of
 from toolhop.server.upload import Upload
 from toolhop.store.files import FileStore
-from toolhop.telemetry.prompts import Transcript
-from toolhop.telemetry.trace import Trace
+from toolhop.telemetry.traces.prompts import Transcript
+from toolhop.telemetry.traces.trace import Trace
 
 T = TypeVar("T")
 

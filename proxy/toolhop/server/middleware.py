@@ -15,10 +15,10 @@ from toolhop.errors import ApiError, StoreError, StoreUnavailable
 from toolhop.server.allowance import Allowance, overloaded
 from toolhop.server.context import Handler, RequestContext
 from toolhop.server.upload import Upload, Uploads
-from toolhop.telemetry import trace
-from toolhop.telemetry.ids import new_request_id
 from toolhop.telemetry.logs import log, request_id
 from toolhop.telemetry.redaction import redact_text
+from toolhop.telemetry.traces import trace
+from toolhop.telemetry.traces.ids import new_request_id
 
 RESERVED_PLACES = 1 / 15
 _UNIDENTIFIED = Caller()

@@ -3,7 +3,7 @@
 import re
 
 from toolhop.replies import Usage
-from toolhop.telemetry.trace import Trace
+from toolhop.telemetry.traces.trace import Trace
 from toolhop.tokens import tokens_in
 
 EDGE_BYTES = 8192

@@ -16,7 +16,7 @@ from toolhop.errors import ApiError, TooLarge
 from toolhop.offload import INLINE_BYTES, offload
 from toolhop.server.body_memory import BodyMemory
 from toolhop.server.body_size import BodyLimits, likely_weight, weigh
-from toolhop.telemetry.trace import Trace
+from toolhop.telemetry.traces.trace import Trace
 
 STALL_SECONDS = 9
 LEAST_BYTES_PER_SECOND = 2048

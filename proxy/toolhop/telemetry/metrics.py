@@ -24,7 +24,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 
 from toolhop.events import NOT_RUN, CallFinished
 from toolhop.telemetry.log_output import dropped_lines
-from toolhop.telemetry.trace import Trace
+from toolhop.telemetry.traces.trace import Trace
 
 SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 900)
 ROUNDS = (1, 2, 3, 4, 6, 8, 11, 16)

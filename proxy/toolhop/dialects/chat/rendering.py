@@ -27,7 +27,7 @@ from toolhop.history.results import start_of
 from toolhop.json_data import Json
 from toolhop.loop.request import Request
 from toolhop.replies import Extras, Usage
-from toolhop.telemetry.ids import new_reply_id
+from toolhop.telemetry.traces.ids import new_reply_id
 
 _encode = msgspec.json.encode
 _NO_EXTRAS = Extras()

@@ -11,7 +11,7 @@ from toolhop.dialects.messages.request import MessagesRequest
 from toolhop.errors import ApiError, ContextOverflow
 from toolhop.events import Citation, Done
 from toolhop.json_data import Json
-from toolhop.telemetry.ids import new_reply_id
+from toolhop.telemetry.traces.ids import new_reply_id
 
 _encode = msgspec.json.encode
 _PING = frame("ping", {})

@@ -6,7 +6,7 @@ An item's id contains its response's id, so an `item_reference` leads to the sto
 import re
 import secrets
 
-from toolhop.telemetry.ids import new_reply_id
+from toolhop.telemetry.traces.ids import new_reply_id
 
 _ITEM = re.compile(r"[a-z]+_([0-9a-f]{32,48})_\d+")
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from opentelemetry import context, propagate
-from opentelemetry.trace import (
+from opentelemetry.traces.trace import (
     INVALID_SPAN,
     Link,
     Span,
@@ -22,9 +22,9 @@ from opentelemetry.trace import (
 from toolhop.events import CallEvent, CallFinished, CallStarted
 from toolhop.json_data import Json
 from toolhop.replies import Reply
-from toolhop.telemetry import trace
 from toolhop.telemetry.otel import content, current
 from toolhop.telemetry.redaction import redact_text
+from toolhop.telemetry.traces import trace
 
 if TYPE_CHECKING:
     from yarl import URL

@@ -8,7 +8,7 @@ from msgspec import Struct
 from toolhop.json_data import Json
 from toolhop.patterns import matches
 from toolhop.telemetry.audit import csv_line, write_time
-from toolhop.telemetry.usage_history import COUNTS, DAY, ZERO, Counts, Subject, UsageHistory, plus
+from toolhop.telemetry.usage.history import COUNTS, DAY, ZERO, Counts, Subject, UsageHistory, plus
 
 GROUPINGS = ("day", "key", "person", "tool")
 DEFAULT_GROUPING = ("key", "person", "tool")

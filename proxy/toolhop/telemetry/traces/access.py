@@ -8,7 +8,7 @@ from msgspec import UNSET, UnsetType
 from toolhop.caller import Caller
 from toolhop.store.base import Line
 from toolhop.telemetry.journal import WITHHELD, is_withheld
-from toolhop.telemetry.trace import Trace, Uses
+from toolhop.telemetry.traces.trace import Trace, Uses
 
 NOT_YOURS = "Withheld. It is shown to whoever asked, and to an admin who may use the tools in it."
 ADMINS_ONLY = "Withheld. They may hold text that is kept from clients, so only admins see them."

@@ -20,9 +20,9 @@ from toolhop.events import (
 )
 from toolhop.replies import Reply, Usage
 from toolhop.telemetry.audit import AuditEntry
-from toolhop.telemetry.prompts import Transcript
 from toolhop.telemetry.redaction import CUT, redact, redact_text
-from toolhop.telemetry.trace import RoundStep, ToolStep, Trace, describe_error
+from toolhop.telemetry.traces.prompts import Transcript
+from toolhop.telemetry.traces.trace import RoundStep, ToolStep, Trace, describe_error
 from toolhop.tokens import tokens_in
 
 MAX_RESULT = 8000

@@ -17,12 +17,12 @@ from toolhop.json_data import Json
 from toolhop.offload import offload
 from toolhop.patterns import matches
 from toolhop.store.base import Line, Store
-from toolhop.telemetry import prompts
-from toolhop.telemetry.ids import read_id
 from toolhop.telemetry.journal import Journal, key_of, owner_of
 from toolhop.telemetry.redaction import redact_text
-from toolhop.telemetry.trace import HUNG_UP, ToolStep, Trace
-from toolhop.telemetry.trace_access import Reader, drop_prompts, person_of, withhold
+from toolhop.telemetry.traces import prompts
+from toolhop.telemetry.traces.access import Reader, drop_prompts, person_of, withhold
+from toolhop.telemetry.traces.ids import read_id
+from toolhop.telemetry.traces.trace import HUNG_UP, ToolStep, Trace
 
 DAYS = 7
 MEGABYTES = 64

@@ -14,8 +14,8 @@ from toolhop.events import CallFinished
 from toolhop.store.base import Line, Store
 from toolhop.telemetry.logs import log
 from toolhop.telemetry.redaction import redact_text
-from toolhop.telemetry.trace import Trace
-from toolhop.telemetry.usage_history import COUNTS, LATE_SECONDS, Subject, Totals, UsageHistory
+from toolhop.telemetry.traces.trace import Trace
+from toolhop.telemetry.usage.history import COUNTS, LATE_SECONDS, Subject, Totals, UsageHistory
 
 WRITE_SECONDS = 1.0
 COMPACT_SECONDS = 60

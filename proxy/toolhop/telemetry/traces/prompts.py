@@ -19,7 +19,7 @@ from toolhop.errors import ApiError
 from toolhop.json_data import Json
 from toolhop.replies import Reply
 from toolhop.telemetry.redaction import CUT, redact, redact_text
-from toolhop.telemetry.trace import MAX_STEPS, Prompt, RoundStep, Trace, Uses
+from toolhop.telemetry.traces.trace import MAX_STEPS, Prompt, RoundStep, Trace, Uses
 
 MAX_TEXT = 32_000
 MAX_PROMPT = 128_000

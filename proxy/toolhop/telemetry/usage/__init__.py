@@ -1,0 +1,1 @@
+"""Tokens and calls by key, person and tool: counting, keeping and reporting them."""

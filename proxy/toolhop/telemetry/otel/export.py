@@ -15,7 +15,7 @@ from opentelemetry.sdk.trace.export import (
     SpanExporter,
     SpanExportResult,
 )
-from opentelemetry.traces.trace import NoOpTracer
+from opentelemetry.trace import NoOpTracer
 
 from toolhop.errors import SetupError
 from toolhop.telemetry.logs import log

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from opentelemetry import context, propagate
-from opentelemetry.traces.trace import (
+from opentelemetry.trace import (
     INVALID_SPAN,
     Link,
     Span,

@@ -217,6 +217,12 @@ async def test_a_large_request_passes_nginx_only_with_a_key(behind_nginx, upstre
     assert (await proxy.ask("word " * 400_000, headers=BEARER)).text == "Seen."
 
 
+async def test_a_files_link_passes_nginx_without_a_key(behind_nginx):
+    proxy = await behind_nginx(keys=KEYS)
+    async with proxy.http.get("/files/toolhop-00/a.csv") as response:
+        assert "expired" in (await response.json())["error"]["message"]
+
+
 async def test_a_toolhop_without_keys_is_not_opened_by_nginx(behind_nginx):
     proxy = await behind_nginx()
     answer = await proxy.ask(headers={"Host": "localhost"})

@@ -3,7 +3,8 @@
 import re
 
 _SIGNATURE = re.compile(
-    rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)|(?P<bmp>BM)",
+    rb"(?P<png>\x89PNG)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8)|(?P<webp>RIFF....WEBP)"
+    rb"|(?P<bmp>BM....\0)",  # Text too can begin with "BM".
     re.DOTALL,
 )
 PICTURE_TYPES = frozenset(f"image/{name}" for name in _SIGNATURE.groupindex)

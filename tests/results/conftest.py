@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.page.conftest import context, page  # noqa: F401
+from tests.page.conftest import context, page, profile  # noqa: F401
 from tests.store.conftest import location, shared_valkey, valkey  # noqa: F401
 
 MAKERS = str(Path(__file__).with_name("makers.py"))

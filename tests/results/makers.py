@@ -2,6 +2,8 @@
 
 import base64
 import io
+import tempfile
+from pathlib import Path
 
 from toolhop import File, Image, Source, ToolResult, tool
 
@@ -12,9 +14,9 @@ PAGES = Source("https://a.example/one", "One"), Source("https://b.example/two", 
 
 
 @tool(read_only=True)
-def make(text: str = "a,b\n", name: str = "report.csv", kind: str = "", times: int = 1) -> File:
+def make(text="a,b\n", name="report.csv", kind="", times=1, encoding="utf-8") -> File:
     """Make a file."""
-    return File(text.encode() * times, name=name, media_type=kind)
+    return File(text.encode(encoding) * times, name=name, media_type=kind)
 
 
 @tool(cache=True, shared=True)
@@ -40,3 +42,35 @@ def look(unsafe: bool = False) -> ToolResult:
 def send() -> str:
     """Send something."""
     return "Sent."
+
+
+@tool
+def twins() -> list:
+    """Make files that differ only in their folders."""
+    return [File("a", "2025/report.csv"), File("a", "2026/report.csv")]
+
+
+@tool
+def written() -> ToolResult:
+    """Give a file that is still open, text without a name, and a path as a string."""
+    file = tempfile.TemporaryFile()  # noqa: SIM115
+    file.write(b"BMW,3")
+    return ToolResult(files=[File(file), File("Notes"), "/etc/report.csv"])
+
+
+@tool
+def export(path: str) -> ToolResult:
+    """Give a file from the disk, and a small one."""
+    return ToolResult("Exported.", files=[File(Path(path)), File("a", "small.txt")])
+
+
+@tool
+def album() -> ToolResult:
+    """Draw more pictures than a result may have."""
+    return ToolResult("Drawn.", images=[PNG + bytes(n) for n in range(23)])
+
+
+@tool
+def cite(url: str, title: str = "", alias: str = "") -> Source:
+    """Cite one page."""
+    return Source(url, title, alias)

@@ -104,6 +104,34 @@ async def test_a_file_may_be_given_in_several_ways(proxy, upstream):
     assert "its data is a int" in tool_results(upstream.last)[0]
 
 
+async def test_an_open_file_is_read_from_its_start_and_a_path_is_never_sent_as_text(
+    proxy, upstream
+):
+    upstream.script(calls("written"), says(""))
+    urls = links_in((await proxy.ask()).text)
+    files = {url.rpartition("/")[2]: (await fetch(url))[2] for url in urls}
+    assert files == {"file": b"BMW,3", "file.txt": b"Notes"}
+    assert "it is a str, and not a toolhop.File or a Path" in tool_results(upstream.last)[0]
+
+
+async def test_only_its_bytes_make_a_file_a_picture(proxy, upstream):
+    for name, kind, told in [
+        ("a.csv", "image/png", '"a.csv" (text/csv'),
+        ("a.png", "", '"a.png" (application/octet-stream'),
+        ("v1.2 notes", "application/pdf", '"v1.2 notes.pdf" (application/pdf'),
+    ]:
+        await link_from(proxy, upstream, name=name, kind=kind)
+        assert told in tool_results(upstream.last)[0]
+
+
+async def test_an_answer_with_a_link_is_continued_and_not_repeated(proxy, upstream, stream):
+    rest = says(" the file." if stream else "Here is the file.")  # As llama-server sends it.
+    upstream.script(calls("make"), says("Here is"), rest)
+    await (client := Chat(proxy, stream)).ask("Report")
+    assert (await client.ask()).text == " the file."
+    assert upstream.last["messages"][-1]["content"] == "Here is"
+
+
 async def test_a_file_comes_with_a_request_for_confirmation_and_not_again(proxy, upstream):
     upstream.script(calls("make"), calls("send"), says("Done."))
     client = Chat(proxy)
@@ -139,6 +167,8 @@ async def test_a_secret_in_a_file_or_its_name_is_masked(start, upstream):
     proxy = await start(tools=[MAKERS], settings={"makers": {"token": secret}})
     url = await link_from(proxy, upstream, text=f"key={secret}", name=f"{secret}.txt")
     assert (secret in url, (await fetch(url))[2]) == (False, b"key=[secret]")
+    url = await link_from(proxy, upstream, text=f"key={secret}", encoding="utf-16")
+    assert (await fetch(url))[2] == "key=[secret]".encode("utf-16")
 
 
 @pytest.mark.parametrize(
@@ -152,6 +182,19 @@ async def test_the_model_is_told_of_a_file_that_is_too_large(start, upstream, co
     upstream.script(calls("make", times=times), says("Sorry."))
     assert (await (await start(tools=[MAKERS], **config)).ask()).text == "Sorry."
     assert told in tool_results(upstream.last)[0]
+
+
+async def test_a_huge_file_costs_the_result_nothing_else(proxy, upstream, tmp_path):
+    with (huge := tmp_path / "huge.bin").open("wb") as file:
+        file.truncate(1 << 30)
+    assert (await link_from(proxy, upstream, "export", path=str(huge))).endswith("/small.txt")
+    assert tool_results(upstream.last)[0].startswith("Exported.\n[A file had to be dropped")
+
+
+async def test_pictures_count_as_files_and_the_model_is_told_of_those_left_out(proxy, upstream):
+    upstream.script(calls("album"), says("See."))
+    assert len(links_in((await proxy.ask()).text)) == 20
+    assert "3 files had to be dropped" in tool_results(upstream.last)[0]
 
 
 def test_stored_records_with_files_still_open():

@@ -111,6 +111,17 @@ async def test_a_name_stays_text_in_markdown_and_in_headers(proxy, upstream):
     assert upstream.last["messages"][-2]["content"] == "Here."
 
 
+async def test_a_failing_store_of_files_is_reported_and_chats_go_on(proxy, upstream, tmp_path):
+    (tmp_path / "toolhop.db.files").mkdir()
+    upstream.script(calls("make"), says("Sorry."))
+    assert (await proxy.ask()).text == "Sorry."
+    assert "could not be stored" in tool_results(upstream.last)[0]
+    variables = {"TOOLHOP_STORE": str(tmp_path / "toolhop.db"), "TOOLHOP_UPSTREAM": upstream.url}
+    for command in ["check"], ["memory", "clear"]:
+        done = await asyncio.to_thread(run, tmp_path, *command, **variables)
+        assert done.returncode == 1 and "toolhop.db.files" in done.stdout + done.stderr
+
+
 @pytest.mark.browser
 async def test_a_file_never_runs_in_a_browser(page, proxy, upstream):
     html = f"<!doctype html><script>{SCRIPT}</script>"
@@ -134,7 +145,7 @@ async def test_a_file_never_runs_in_a_browser(page, proxy, upstream):
                 {src: url, onload: () => done(true), onerror: () => done(false)})))""",
             url,
         )
-        if kind in ("image/png", "image/gif"):
+        if kind == "image/gif":
             await page.goto(url)
             assert await page.evaluate("origin") == "null"
         else:

@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import json
 
 import pytest
 from aiohttp import web
@@ -96,6 +97,24 @@ async def test_mcp_clients_get_resources_audio_and_links(proxy, mode):
     assert (text.resource.text, blob.resource.blob, audio.data) == ("a,b\n", "YSxiCg==", "YSxiCg==")
     assert (await fetch(blob.resource.uri))[2] == b"a,b\n"
     assert (link.type, link.uri, link.name) == ("resource_link", "https://a.example/one", "One")
+
+
+async def test_a_large_file_reaches_an_mcp_client_as_a_link(proxy):
+    async with Client(f"{proxy.url}/mcp") as client:
+        [link] = (await client.call_tool("make", {"times": 2_000_000})).content
+    assert (await fetch(link.uri))[2] == b"a,b\n" * 2_000_000
+
+
+async def test_files_that_are_equal_once_cleaned_are_sent_once(proxy):
+    async with proxy.http.post("/tools/twins") as response:
+        assert [file["name"] for file in (await response.json())["files"]] == ["report.csv"]
+
+
+async def test_a_long_name_in_any_script_fits_on_a_disk(tmp_path):
+    name = json.dumps({"name": "報告" * 200 + ".csv"})
+    arguments = "tools", "call", "make", name, "--tools", MAKERS, "--out", "out"
+    await asyncio.to_thread(run, tmp_path, *arguments)
+    assert [file.suffix for file in (tmp_path / "out").iterdir()] == [".csv"]
 
 
 async def test_the_command_saves_files_and_overwrites_none(tmp_path):

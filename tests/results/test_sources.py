@@ -28,6 +28,17 @@ async def test_an_answer_that_names_a_source_has_chosen_among_that_calls_sources
     assert cited(await Chat(proxy).ask("Look")) == [("https://b.example/two", "Two")]
 
 
+async def test_a_source_is_a_web_address_with_a_title_of_one_line(proxy, upstream):
+    script = call("cite", url="javascript:alert(1)", alias="https://a.example")
+    page = call("cite", url="https://b.example/Q3 plan\x1b", title="A\nB" + "c" * 999)
+    upstream.script(calls_all(script, page), says("See https://a.example"))
+    assert cited(await Chat(proxy).ask("Look")) == [
+        ("https://b.example/Q3%20plan%1B", f"A B{'c' * 197}…")
+    ]
+    async with proxy.http.post("/tools/look", json={"unsafe": True}) as response:
+        assert await response.json() == "Found."
+
+
 async def test_an_open_webui_tools_citation_event_is_a_source(start, upstream):
     proxy = await start(tools=[str(Path(__file__).with_name("webui_tools.py"))])
     upstream.script(calls("look_up"), says("It is so."))

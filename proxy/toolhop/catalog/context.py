@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from toolhop.api import File, Source, ToolError, ToolResult
 from toolhop.caller import Caller
 from toolhop.catalog.call import Call
-from toolhop.catalog.files import MAX_FILES_BYTES, describe_file, images_as_files
+from toolhop.catalog.file_cleaning import images_as_files
+from toolhop.catalog.file_limits import MAX_FILES_BYTES, MOST_FILES
+from toolhop.catalog.files import describe_file
 from toolhop.catalog.helpers import HELPER_SOURCE
 from toolhop.catalog.placeholders import filled
 from toolhop.catalog.progress import ProgressThrottle
@@ -108,7 +110,8 @@ class CallContext:
             raise ToolError(outcome.result.text.removeprefix("Error: "))
         result = outcome.result
         self._sources += result.sources
-        if not (files := [*result.files, *images_as_files(result, name)]):
+        images = result.images[: MOST_FILES + 1]  # Enough for the model to be told of the limit.
+        if not (files := [*result.files, *images_as_files(images, name)]):
             return result
         if sum(len(file.data) for file in self._files) > MAX_FILES_BYTES:
             raise ToolError(f"{name} ran, but there is no room for more files in this result.")

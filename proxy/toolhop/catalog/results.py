@@ -3,13 +3,15 @@
 import base64
 import re
 from contextlib import suppress
+from urllib.parse import quote
 
 from msgspec.structs import astuple, replace
 
 from toolhop.api import Image, Source, ToolError, ToolResult
 from toolhop.catalog.call import Call, Handler, Outcome
 from toolhop.catalog.escapes import unescape_json
-from toolhop.catalog.files import cleaned_files
+from toolhop.catalog.file_cleaning import cleaned_files
+from toolhop.catalog.file_limits import with_note
 from toolhop.catalog.tool import (
     InvalidCall,
     NotStarted,
@@ -35,6 +37,7 @@ MASK_REFUSED = (
     "would be used in place of the real one. Leave that part alone, or ask the user to do this."
 )
 _URL_SECRETS = re.compile(r"(?<=://)[^/\s@]+@|(?<=\?)[\w%.-]+=[^\s'\"]+")
+_WEB_ADDRESS = re.compile(r"https?://[^/].{0,4000}", re.IGNORECASE)
 _STATUSES: dict[type, Status] = {
     InvalidCall: "invalid",
     Refused: "refused",
@@ -103,14 +106,23 @@ def _cleaned(outcome: Outcome, was_given_mask: bool) -> Outcome:
     files, dropped = cleaned_files(result.files)
     result = replace(
         result,
-        text=repair_text(f"{text}\n{dropped}".lstrip("\n") if dropped else text),
+        text=repair_text(with_note(text, dropped)),
         files=files,
         json=json if len(json) <= MAX_RESULT_CHARACTERS else "",
         images=images,
-        sources=tuple(Source(*map(repair_text, astuple(source))) for source in sources),
+        sources=tuple(filter(None, map(_web_page, sources))),
         masked=masked,
     )
     return replace(outcome, result=result)
+
+
+def _web_page(source: Source) -> Source | None:
+    """Clients make a link of a source, so one such as `javascript:` is left out."""
+    url = repair_text(source.url).strip()
+    if not _WEB_ADDRESS.fullmatch(url):
+        return None
+    url = "".join(each if each.isprintable() and each != " " else quote(each) for each in url)
+    return Source(url, one_line(source.title), repair_text(source.alias))
 
 
 def _masked_image(image: Image) -> Image:

@@ -138,6 +138,7 @@ class Checkup:
         location = self._config.store
         try:
             await store.items("keys")
+            await store.files.items("keys")
         except StoreError as error:
             self._report("PROBLEM", f"store: {error}")
         else:

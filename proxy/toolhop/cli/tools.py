@@ -73,9 +73,9 @@ def call(
 
 
 def _save(result: "ToolResult", tool: str, folder: Path) -> None:
-    from toolhop.catalog.files import images_as_files
+    from toolhop.catalog.file_cleaning import images_as_files
 
-    for kind, files in ("image", images_as_files(result, tool)), ("file", result.files):
+    for kind, files in ("image", images_as_files(result.images, tool)), ("file", result.files):
         for file in files:
             path, number = folder / file.name, 1
             try:

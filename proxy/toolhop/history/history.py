@@ -14,6 +14,7 @@ from toolhop.history.messages import (
     Outgoing,
     cleaned,
     cleaned_input,
+    cleaned_text,
     merge_system,
     with_text,
 )
@@ -112,6 +113,8 @@ class History:
             *messages, self.prefill = messages
             self.size += len(self.prefill.raw)
         self.prefix = self.prefill.text if self.prefill else ""
+        self.shown_prefix = cleaned_text(self.prefill) if self.prefill else ""
+        """The prefix as the model gets it, without what toolhop added to that answer."""
         self._merged = merge_system(system, messages) if system else messages
         for message in self._merged:
             self._add(message)

@@ -16,7 +16,7 @@ LINK_MARK = f"/files/{TOKEN_PREFIX}"
 _TOKEN = rf"{LINK_MARK}[0-9a-f]{{1,32}}"
 # The second form is that of an answer that a client kept cut short.
 _OWN_LINE = re.compile(
-    rf"(?:\n\n|\A)!?\[[^\[\]\n]{{1,600}}\]\([^\s()]{{0,2000}}{_TOKEN}[^\s()]*+(?:\)(?=\n|\Z)|\Z)"
+    rf"(?:\n\n|\A)!?\[[^\[\]\n]++\]\([^\s()]{{0,2000}}{_TOKEN}[^\s()]*+(?:\)(?=\n|\Z)|\Z)"
 )
 _ANY_TOKEN = re.compile(_TOKEN)
 # An underscore between letters is no markup. A backslash before a bracket would be maths to some.

@@ -125,6 +125,11 @@ def cleaned(answer: Message) -> Outgoing:
     return fields
 
 
+def cleaned_text(answer: Message) -> str:
+    fields = cleaned(answer)
+    return answer.text if isinstance(fields, Raw) else Message("", fields.get("content")).text
+
+
 def cleaned_input(message: Message) -> Outgoing:
     """A user may paste a link to a file, and a UI may quote whole answers, also as system text."""
     return _without_links(message) if LINK_MARK in message.text else message.raw

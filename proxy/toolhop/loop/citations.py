@@ -8,9 +8,7 @@ from toolhop.events import Citation
 from toolhop.history.records import Round, calls_in
 
 MOST_UNNAMED = 30
-MAX_TITLE_CHARACTERS = 300
 _URL = re.compile(r"https?://(?:[^\s<>()\[\]\"`]|\([^\s<>()]*+\))++")
-_WEB_ADDRESS = re.compile(r"https?://\S{1,2000}", re.IGNORECASE)
 
 
 def cite_named(answer: str, rounds: Iterable[Round]) -> list[Citation]:
@@ -21,10 +19,7 @@ def cite_named(answer: str, rounds: Iterable[Round]) -> list[Citation]:
     for found in _URL.finditer(answer) if known else ():
         url = found[0] if _page(found[0]) in known else found[0].rstrip(".,;:!?'*_。，")
         if source := known.get(_page(url)):
-            start = found.start()
-            citations.append(
-                Citation(source.url, source.title or source.url, start, start + len(url))
-            )
+            citations.append(_citation(source, found.start(), found.start() + len(url)))
     return citations
 
 
@@ -41,12 +36,14 @@ def cite_unnamed(named: Iterable[Citation], rounds: Iterable[Round], end: int) -
         if any(chosen & _pages(source) for source in call.sources):
             continue
         for source in call.sources:
-            if len(citations) < MOST_UNNAMED and _WEB_ADDRESS.fullmatch(source.url):
-                if cited.isdisjoint(_pages(source)):
-                    title = source.title[:MAX_TITLE_CHARACTERS] or source.url
-                    citations.append(Citation(source.url, title, end, end))
-                cited |= _pages(source)
-    return citations
+            if cited.isdisjoint(_pages(source)):
+                citations.append(_citation(source, end, end))
+            cited |= _pages(source)
+    return citations[:MOST_UNNAMED]
+
+
+def _citation(source: Source, start: int, end: int) -> Citation:
+    return Citation(source.url, source.title or source.url, start, end)
 
 
 def _pages(source: Source) -> set[str]:

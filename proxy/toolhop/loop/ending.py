@@ -45,7 +45,7 @@ class Ending:
         said = self._output.text_after(held.text)
         if record.rounds:
             is_own = mixed or said == reply.text
-            record.answer = None if is_own else self._prompt.history.prefix + reply.text
+            record.answer = None if is_own else self._prompt.history.shown_prefix + reply.text
             record.reasoning, record.mixed = "" if mixed else reply.reasoning, mixed
         # llama-server ignores `parallel_tool_calls: false`.
         calls = [_for_client(call) for call in (theirs if self._request.parallel else theirs[:1])]

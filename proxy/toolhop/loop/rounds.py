@@ -254,7 +254,7 @@ class RoundRunner:
         while True:
             sent_before, start = output.pieces_sent, time.perf_counter()
             try:
-                held = await self._model.complete(build, read, prompt.history.prefix)
+                held = await self._model.complete(build, read, prompt.history.shown_prefix)
                 break
             except UpstreamError as error:
                 await output.send([RoundFailed(error)])

@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from aiohttp import web
 
-from toolhop.catalog.files import UNKNOWN_TYPE
+from toolhop.catalog.file_cleaning import UNKNOWN_TYPE
 from toolhop.errors import ApiError, StoreError
 from toolhop.pictures import PICTURE_TYPES
 from toolhop.server.context import RequestContext

@@ -82,6 +82,10 @@ def _masked(_: object, __: str, text: Any) -> str:
     return mask(text)
 
 
+# Until `configure` runs. structlog's own default prints a traceback's local variables, unmasked.
+structlog.configure(processors=[structlog.processors.format_exc_info, _as_json, _masked])
+
+
 class _LibraryHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         log.warning(

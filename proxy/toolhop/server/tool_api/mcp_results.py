@@ -15,6 +15,8 @@ from toolhop.pictures import PICTURE_TYPES
 AUDIO_SINCE, LINKS_SINCE = "2025-03-26", "2025-06-18"
 LARGEST_STREAMED = 700_000
 """The SDK's own client refuses an event of more than 1 MiB, and base64 adds a third."""
+LARGEST_WHOLE = 4 << 20
+"""Past this, a link is far quicker than base64 in JSON."""
 
 
 def call_result(
@@ -32,7 +34,7 @@ def _parts(
     result = outcome.result
     for image in result.images:
         yield types.ImageContent(data=image.base64, mime_type=image.media_type)
-    is_too_large = is_streamed and characters_in(result) > LARGEST_STREAMED
+    is_too_large = characters_in(result) > (LARGEST_STREAMED if is_streamed else LARGEST_WHOLE)
     for file, stored in zip(result.files, outcome.files, strict=True):
         url = link_to(stored, base_url).url
         if is_too_large and stored.token:
@@ -61,7 +63,6 @@ def _embedded(file: File, uri: str, version: str) -> types.ContentBlock:
 
 
 def _link(url: str, name: str, version: str) -> types.ContentBlock:
-    # A client refuses the whole result for one address that is not a URI.
-    if version >= LINKS_SINCE and url.startswith(("http://", "https://")):
+    if version >= LINKS_SINCE:
         return types.ResourceLink(uri=url, name=name)
     return types.TextContent(text=f"{name}: {url}")

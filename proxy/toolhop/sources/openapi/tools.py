@@ -10,7 +10,7 @@ import msgspec
 
 from toolhop.api import Context, ToolResult
 from toolhop.catalog.context import CallContext
-from toolhop.catalog.files import MAX_FILES_BYTES
+from toolhop.catalog.file_limits import MAX_FILES_BYTES
 from toolhop.catalog.names import tool_names
 from toolhop.catalog.schemas import UnusableSchema, soften
 from toolhop.catalog.tool import Tool

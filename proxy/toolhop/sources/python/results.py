@@ -14,6 +14,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from toolhop.api import File, Image, Source, ToolResult
+from toolhop.catalog.file_limits import MAX_FILES_BYTES, with_note, within_limits
 from toolhop.sources.images import as_image
 
 _BYTES = bytes | bytearray | memoryview
@@ -28,9 +29,10 @@ def to_result(value: object) -> ToolResult:
         text, json = plain_text(content), ""
     else:
         text = json = to_json(content, fallback=parts.encodable, inf_nan_mode="strings").decode()
-    if parts.notes:
-        text = "\n".join([text, *parts.notes]).lstrip("\n")
-    return ToolResult(text, tuple(parts.images), tuple(parts.sources), tuple(parts.files), json)
+    files, dropped = within_limits(parts.files)  # Now, or the result may be too large to send.
+    for note in (*parts.notes, dropped):
+        text = with_note(text, note)
+    return ToolResult(text, tuple(parts.images), tuple(parts.sources), files, json)
 
 
 class _Parts:
@@ -87,7 +89,7 @@ class _Parts:
 
     def _add_file(self, value: object) -> bool:
         try:
-            self.files.append(_file(value if isinstance(value, File) else File(value)))  # type: ignore[arg-type]
+            self.files.append(_file(value))
         except (OSError, TypeError, ValueError) as error:
             self.notes[f"[A file that cannot be read was left out: {error}]"] = None
             return False
@@ -108,21 +110,30 @@ def _items(value: Any) -> Iterable[Any]:
     return () if value is None else (value,)
 
 
-def _file(file: File) -> File:
-    data: Any = file.data
-    own_name = getattr(data, "name", "")
-    if isinstance(data, Path):
-        data = data.read_bytes()
-    elif hasattr(data, "getvalue"):  # It has just been written, so `read` would give nothing.
-        data = data.getvalue()
-    elif hasattr(data, "read"):
-        data = data.read()
-    media_type = plain_text(file.media_type or "")
+def _file(value: Any) -> File:
+    if isinstance(value, str):
+        raise TypeError("it is a str, and not a toolhop.File or a Path.")
+    file = value if isinstance(value, File) else File(value)
+    own_name = getattr(file.data, "name", "")  # A temporary file's is a number.
+    name = plain_text(file.name or ("" if isinstance(own_name, int) else own_name))
+    data, media_type = _content(file.data), plain_text(file.media_type or "")
     if isinstance(data, str):
         data = data.encode(errors="replace")
+        media_type = media_type or ("" if "." in name else "text/plain")
     if not isinstance(data, _BYTES):
         raise TypeError(f"its data is a {type(data).__name__}, and not bytes, text or a Path.")
-    return File(bytes(data), plain_text(file.name or own_name), media_type)
+    return File(bytes(data), name, media_type)
+
+
+def _content(data: Any) -> Any:
+    """Read a path or an open file, but only far enough to tell that it is too large."""
+    if isinstance(data, Path):
+        with data.open("rb") as opened:
+            return _content(opened)
+    if hasattr(data, "seekable") and data.seekable():
+        data.seek(0)  # The tool may just have written it.
+        return data.read(MAX_FILES_BYTES + 1)
+    return data.read() if hasattr(data, "read") else data
 
 
 def _source(value: object) -> Source | None:

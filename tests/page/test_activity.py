@@ -168,3 +168,12 @@ async def test_any_other_trace_asks_for_the_question(page, visit, upstream):
     await page.get_by_label("What was asked").fill("Tea & cake?")
     await button(page, "Make a test case").click()
     await expect(block(page, CASE)).to_contain_text('- ask: "Tea & cake?"')
+
+
+async def test_a_replay_links_to_the_request_that_did_the_work(page, visit, upstream):
+    upstream.script(calls("add", a=1, b=2), says("Three."))
+    proxy = await visit("connect")
+    first, again = [await proxy.ask(headers={"Idempotency-Key": "one"}) for _ in "12"]
+    await page.goto(f"{proxy.url}/#/activity/{id_of(again)}")
+    await page.get_by_role("link", name=id_of(first)).click()
+    await expect(page.locator(".timeline li")).to_contain_text(["round 1", "add", "round 2"])

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.client import assistant, user
+from tests.support.client import assistant, client_tool, user
 from tests.support.upstream import call, calls, calls_all, repeats_results, says
 from tests.team.people import status
 from tests.traces.reading import id_of, trace_of
@@ -103,3 +103,10 @@ def test_any_traced_call_makes_a_case_that_accepts_it(tmp_path_factory, question
     (case,) = read_cases(file)
     assert (case.ask, case.calls[0].result) == ((question,), result)
     assert case.calls[0].accepts({"text": value})
+
+
+async def test_a_case_says_that_the_model_called_a_clients_tool(proxy, upstream, toolhop):
+    upstream.script(calls("mine"))
+    await trace_of(proxy, answer := await proxy.ask(tools=[client_tool("mine")]))
+    _, case, _ = await toolhop("trace", id_of(answer), "--ask", "Hi")
+    assert 'did not run: ["mine"]' in case

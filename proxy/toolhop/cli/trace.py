@@ -1,6 +1,5 @@
 """`toolhop trace`."""
 
-import asyncio
 import sys
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -9,10 +8,12 @@ import typer
 from toolhop.cli.options import ConfigFile, configured, key_option
 from toolhop.cli.output import printable
 from toolhop.cli.period import Before, Since, read_period
+from toolhop.cli.store_access import use_store
 from toolhop.errors import SetupError
 
 if TYPE_CHECKING:
     from toolhop.config import Config
+    from toolhop.store import Store
     from toolhop.telemetry.traces.activity import TraceFilter
     from toolhop.telemetry.traces.trace import Trace
 
@@ -84,7 +85,7 @@ def trace(
         key=key and WholeKey(key), user=user, tool=tool, outcome=outcome, since=start, before=end
     )
     with configured(file) as config:
-        traces = asyncio.run(_read(config, wanted_id, wanted, limit))
+        traces = use_store(config, lambda store: _read(store, config, wanted_id, wanted, limit))
     if case or ask:
         text = _case(traces[0], ask or [])
     elif as_json:
@@ -95,17 +96,15 @@ def trace(
 
 
 async def _read(
-    config: "Config", wanted_id: str | None, wanted: "TraceFilter", limit: int
+    store: "Store", config: "Config", wanted_id: str | None, wanted: "TraceFilter", limit: int
 ) -> "list[Trace]":
-    from toolhop.cli.components import open_configured_store
     from toolhop.telemetry.traces.activity import DAYS, Activity
 
-    async with open_configured_store(config) as store:
-        activity = Activity(store, config.audit)
-        if wanted_id is None:
-            return await activity.recent(wanted, limit, None)
-        if found := await activity.get(wanted_id.strip(), None):
-            return [found]
+    activity = Activity(store, config.audit)
+    if wanted_id is None:
+        return await activity.recent(wanted, limit, None)
+    if found := await activity.get(wanted_id.strip(), None):
+        return [found]
     raise SetupError(
         f'No request has the id "{wanted_id[:80]}". Traces are kept for {DAYS} days at most, in '
         "the config's `store`. `toolhop trace` lists the latest."

@@ -45,6 +45,9 @@ def case_from(trace: Trace, ask: list[str]) -> str:
     calls = [call for call in trace.calls if _is_expected(call)]
     lines.append("  calls:" if calls else "  calls: []")
     lines += (line for call in calls for line in _call_lines(call))
+    called = {name for step in trace.model_rounds for name in step.calls}
+    if others := sorted(called - {call.name for call in trace.calls}):
+        lines.append(f"  # The model also called what toolhop did not run: {_yaml(others)}")
     if trace.answer:
         lines.append(f"  # It answered: {_yaml(trace.answer[:SHOWN_ANSWER])}")
     return "\n".join([*lines, "  # answer: Text that the answer must hold", ""])

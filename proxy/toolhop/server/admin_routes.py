@@ -27,13 +27,6 @@ T = TypeVar("T")
 MAX_LIMIT = 1000
 
 
-class _CallFilter(audit.AuditFilter, frozen=True):
-    request_id: str | None = None
-
-    def admits(self, entry: audit.AuditEntry) -> bool:
-        return self.request_id in (None, entry.request_id) and super().admits(entry)
-
-
 async def me(context: RequestContext) -> web.Response:
     caller, person = context.caller, context.caller.verified
     fields = "id", "vouched_by", "name", "email"
@@ -118,7 +111,7 @@ async def summary(context: RequestContext) -> web.Response:
 
 async def calls(context: RequestContext) -> web.Response:
     key, held_since = _view(context)
-    wanted = _CallFilter(
+    wanted = audit.AuditFilter(
         key,
         context.http.query.get("user"),
         _parameter(context, "tool", str),

@@ -53,11 +53,13 @@ class AuditFilter(Struct, frozen=True):
     limit: int | None = None
     person: str | None = None
     """A verified person's id or e-mail address."""
+    request_id: str | None = None
 
     def admits(self, entry: AuditEntry) -> bool:
         return (
             self.user in (None, entry.user)
             and self.person in (None, entry.person, entry.email)
+            and self.request_id in (None, entry.request_id)
             and self.outcome in (None, entry.outcome)
             and (self.tool is None or matches((self.tool,), entry.tool, entry.source))
         )

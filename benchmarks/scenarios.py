@@ -76,7 +76,7 @@ async def load(running: RunningProxy, spec: RequestSpec) -> Figures:
 
     async def work() -> None:
         nonlocal count
-        while time.monotonic() < end:
+        while time.monotonic() < end or not count:
             await running.proxy.ask(spec)
             count += 1
 

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 
 from tests.model.asking import sdk
 from tests.page.actions import button, last_turn, send
-from tests.page.conftest import context, page  # noqa: F401
+from tests.page.conftest import context, page, profile  # noqa: F401
 from tests.support.client import assistant, eventually, user
 
 pytestmark = [pytest.mark.model, pytest.mark.timeout(600)]

@@ -44,7 +44,7 @@ def serve(config, stack):
     async def serve():
         url, versions = await stack.enter_async_context(running(config))
         await stack.enter_async_context((client := Client(url)).http)
-        return client, _describe(url, versions.current)
+        return client, _describe("", url, versions.current)
 
     return serve
 

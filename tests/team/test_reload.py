@@ -11,8 +11,8 @@ import pytest
 from tests.support.client import eventually
 from tests.support.upstream import ScriptedUpstream, calls, repeats_results, says
 from tests.team.people import ANN, BOB, get, keys, listed, status
+from toolhop.app import AppVersions
 from toolhop.process.reload import ConfigLoader, Reloader
-from toolhop.telemetry.metrics import Metrics
 
 TOOL = '''import itertools
 import words
@@ -237,8 +237,11 @@ async def watched(tmp_path):
     async def switch(config, reread_tools):
         taken.append(config)
 
-    current = SimpleNamespace(catalog=SimpleNamespace(tools={}), files=[])
-    versions = SimpleNamespace(switch=switch, current=current, loaded=current, metrics=Metrics())
+    versions = AppVersions(open_access=False, had_keys=None)
+    versions.switch = switch
+    versions.current = versions.loaded = SimpleNamespace(
+        catalog=SimpleNamespace(tools={}), files=[]
+    )
     task = asyncio.create_task(Reloader(loader, loader.with_content(loader.load())).run(versions))
     yield file, taken
     task.cancel()

@@ -148,6 +148,29 @@ async def test_the_file_of_an_answer_that_broke_off_comes_with_the_next(proxy, u
     assert (await fetch(*links_in(answer.text)))[2] == b"a,b\n"
 
 
+@pytest.mark.parametrize(
+    ("result", "shown"),
+    [
+        ("File('a,b', 'report.csv')", ""),
+        ("ToolResult('Drawn.', images=(Image('image/png', b'x'),))", '"Drawn."'),
+    ],
+)
+async def test_asking_about_a_repeat_shows_no_note_for_the_model(
+    start, upstream, tmp_path, result, shown
+):
+    tool = f'from toolhop import File, Image, ToolResult\ndef make():\n "Make."\n return {result}\n'
+    (tmp_path / "own.py").write_text(tool)
+    proxy, chat = await start(tools=["./own.py"]), {"X-Toolhop-Chat": "c"}
+    upstream.script(calls("make"), fails(400, "No."), calls("make"))
+    await proxy.ask("Report", headers=chat)
+    text = (await proxy.ask([user("Report"), user("Did it work?")], headers=chat)).text
+    reason = text[text.index("I already made") : text.index("May I make this call again?")]
+    assert reason.partition("stopped.")[2].strip() == (
+        shown and f"Its result was:\n\n```\n{shown}\n```"
+    )
+    assert len(links_in(text)) == 1
+
+
 async def test_only_what_after_call_lets_through_is_stored(start, upstream, tmp_path):
     (tmp_path / "policy.py").write_text(
         "import toolhop\n"

@@ -21,6 +21,7 @@ _COMMON_TOKENS = (
     r"|</?(?:tool_call|tool_response|think|bos|eos|(?:start|end)_of_\w+|unused\d+|SPECIAL_\d+)>"
     r"|\[/?(?:INST|SYSTEM_PROMPT|AVAILABLE_TOOLS|TOOL_(?:CALLS|RESULTS|CONTENT))\]"
 )
+_NOTES = re.compile(r"(?m)\n?^\[(?:Cut at character .*|(?:Image|\d+ images) .*, not shown\.)\]$")
 
 
 class Results:
@@ -93,6 +94,11 @@ class Results:
 def start_of(result: ToolResult) -> str:
     text = result.text
     return f"{text[:START_CHARACTERS]}\n[Cut.]" if len(text) > START_CHARACTERS else text
+
+
+def without_notes(result: str) -> str:
+    """Take off the lines that `Results.cut` adds for the model."""
+    return _NOTES.sub("", result)
 
 
 @lru_cache(maxsize=64)

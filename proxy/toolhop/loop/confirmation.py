@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from toolhop.catalog.call import Call
 from toolhop.catalog.tool import Refused
 from toolhop.history import confirmation_text
-from toolhop.history.records import CallRecord, calls_in
+from toolhop.history.records import CallRecord, CallState, calls_in
+from toolhop.history.results import without_notes
 from toolhop.history.turn_store import TurnStore
 from toolhop.json_data import decode_object
 
@@ -24,7 +25,7 @@ CANNOT_TELL = (
 REQUIRED = "required"
 OUTCOME_UNKNOWN = "I have made this call before, and do not know whether it took effect."
 LOST_QUESTION = "I cannot find the call that you replied to, or what had run before it."
-ALREADY_RAN = "I already made this call before my last answer was stopped. Its result was:"
+ALREADY_RAN = "I already made this call before my last answer was stopped."
 CALLED_BEFORE = "The same request already called {tool} a moment ago, and may have broken off."
 CHANGED = "The server's rules have changed this call since you were asked, so it has not run."
 LONGEST_RESULT = 300
@@ -45,7 +46,7 @@ async def reason_to_ask(call: Call, memory: TurnStore) -> str | None:
         # Asked "Did that go through?", small models make the call again although they see it.
         for earlier in memory.history.unreported_calls() if not memory.record.effect_at else ():
             if _repeats(call, earlier):
-                return f"{ALREADY_RAN}\n\n```\n{_exactly(earlier.text[:LONGEST_RESULT])}\n```"
+                return _what_came_of(earlier)
         if call.name in await memory.tools_to_ask_about():
             return CALLED_BEFORE.format(tool=call.name)
     return REQUIRED if call.tool.confirm and call.parent is None else None
@@ -67,6 +68,15 @@ def question(calls: Sequence[Call]) -> str:
     again = " again" if any(reason.startswith(ALREADY_RAN) for reason in reasons) else ""
     asking = f"{confirmation_text.OPENING} {what}{again}?\n\n```\n{lines}\n```"
     return "\n\n".join([*reasons, asking, confirmation_text.new_ending()])
+
+
+def _what_came_of(earlier: CallRecord) -> str:
+    """Show the user a call's result. Its files come with the question, as with any answer."""
+    if earlier.state is not CallState.FINISHED:
+        return OUTCOME_UNKNOWN
+    if result := without_notes(earlier.result)[:LONGEST_RESULT]:
+        return f"{ALREADY_RAN} Its result was:\n\n```\n{_exactly(result)}\n```"
+    return ALREADY_RAN
 
 
 def _repeats(call: Call, earlier: CallRecord) -> bool:

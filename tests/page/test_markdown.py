@@ -193,6 +193,10 @@ FORMULAS = {
     "Then:\n\\[\na\n=\nb\n\\]": "a = b",
     "$$\n\\frac{1}{2}\n\n- c\n$$": r"\frac{1}{2} - c",
     r"- In a list: $$e^x$$": "e^x",
+    r"It is $5 ($\alpha$ off).": r"\alpha",
+    r"In all $\$5 \times 3 = \$15$.": r"\$5 \times 3 = \$15",
+    r"Or $$\$5 + \$6$$ then.": r"\$5 + \$6",
+    "So:\n\\begin{align}\na &= b \\\\ c\n\\end{align}": r"\begin{align} a &= b \\ c \end{align}",
 }
 NO_FORMULAS = [
     "It costs $5 and $6.",
@@ -200,6 +204,9 @@ NO_FORMULAS = [
     "Either 5$ or 6$, or 5$/6$.",
     "It was $20, or US$ 15.",
     "Set $HOME/$USER and $PATH.",
+    "Set ${A}/${B} or ${C}:${D}.",
+    "Price ($) and cost ($)",
+    "Luigi ($$) or Mario ($$)",
     "So 5 $ = 4 € and 6 $ = 5 €.",
     r"Not valid: \(\frac{\)",
 ]
@@ -212,7 +219,7 @@ async def test_maths_is_typeset_and_prices_are_not(page, visit, upstream):
     await visit()
     answer = (await ask(page)).locator(".markdown")
     await expect(answer.locator(".katex annotation")).to_have_text([*FORMULAS.values()])
-    await expect(answer.locator(".katex-display")).to_have_count(3)
+    await expect(answer.locator(".katex-display")).to_have_count(5)
     assert (await answer.locator("p").all_inner_texts())[-len(NO_FORMULAS) :] == NO_FORMULAS
     assert await page.evaluate("document.fonts.load('1em KaTeX_Main').then(all => all.length)")
     assert not refusals

@@ -7,10 +7,11 @@ const OPTIONS = { strict: false, trust: false, maxSize: 20 };
 /** The element holds a formula with its delimiters, and keeps that text if it is not valid. */
 export function typeset(element) {
   const source = element.textContent;
-  const displayMode = /^(?:\$\$|\\\[)/.test(source);
-  const delimiter = displayMode || source.startsWith("\\") ? 2 : 1;
+  const [opening] = /^(?:\$\$?|\\[([])?/.exec(source); // An environment is part of its formula.
+  const formula = source.slice(opening.length, source.length - opening.length);
+  const displayMode = !["$", "\\("].includes(opening);
   try {
-    katex.render(source.slice(delimiter, -delimiter), element, { ...OPTIONS, displayMode });
+    katex.render(formula, element, { ...OPTIONS, displayMode });
   } catch (error) {
     Object.assign(element, { textContent: source, title: error.message });
   }

@@ -1,19 +1,30 @@
 // What models write beyond standard Markdown: maths and footnotes, as extensions for the parser.
 
-const DISPLAYED = /^ {0,3}(?:\$\$(?:(?!\$\$)[^])+\$\$|\\\[(?:(?!\\\])[^])+\\\])[ \t]*(?:\n|$)/;
-const IN_LINE = /^(?:\\\([^]+?\\\)|\\\[([^]+?)\\\]|\$\$[^$`]+\$\$(?!\$)|\$([^$`\n]+)\$(?![\w$]))/;
+const DISPLAYED =
+  /^ {0,3}(?:\$\$(?:(?!\$\$)[^])+\$\$|\\\[(?:(?!\\\])[^])+\\\]|\\begin(\{\w+\*?\})[^]+?\\end\1)[ \t]*(?:\n|$)/;
+const BRACKETED = /^(?:\\\([^]+?\\\)|\\\[([^]+?)\\\])/;
+const IN_DOLLARS = /^(?:\$\$((?:\\[^]|[^\\$`])+)\$\$(?!\$)|\$((?:\\.|[^\\$`\n])+)\$(?![\w$]))/;
 const FOOTNOTE = /^ {0,3}\[\^([^\]\s]+)\]:[ \t]*(.*(?:\n+ {2,}\S.*)*)(?:\n|$)/;
 
-export const opensDisplayedMaths = (text) => text.search(/\n {0,3}(?:\$\$|\\\[)/);
+export const opensDisplayedMaths = (text) => text.search(/\n {0,3}(?:\$\$|\\\[|\\begin\{)/);
 
 const escaped = (text) => text.replaceAll("&", "&amp;").replaceAll("<", "&lt;");
 
-/** A dollar sign also stands in prices and shell variables, and `\[1\]` is only escaped text. */
-function isMaths([, bracketed, between], before) {
-  if (bracketed) return /[\\^_=+]/.test(bracketed);
-  if (!between) return true;
-  if (/\w$/.test(before) || /^[\d.,]+[kKM]?\W*\s\p{L}{2}|\\$/u.test(between)) return false;
-  return between === between.trim() || /^ (?:.*[\\^_].*|[a-z](?: [=<>+-] .*)?) $/i.test(between);
+/** `\[1\]` is only escaped text. */
+function bracketed(source) {
+  const [raw, displayed] = BRACKETED.exec(source) ?? [];
+  return (!displayed || /[\\^_=+]/.test(displayed)) && raw;
+}
+
+/** A dollar sign also stands in prices and shell variables. */
+function inDollars(source, before) {
+  const [raw, displayed, between = displayed] = IN_DOLLARS.exec(source) ?? [];
+  // No formula begins or ends so, unlike the text amid "($) and ($)" or "${A}/${B}".
+  if (!raw || /^[),;]|[(/:]$/.test(between)) return false;
+  if (displayed) return raw;
+  if (/\w$/.test(before) || /^[\d.,]+[kKM]?\W*\s\p{L}{2}/u.test(between)) return false;
+  const isPadded = between !== between.trim();
+  return (!isPadded || /^ (?:.*[\\^_].*|[a-z](?: [=<>+-] .*)?) $/i.test(between)) && raw;
 }
 
 const maths = {
@@ -21,8 +32,8 @@ const maths = {
   level: "inline",
   start: (source) => source.indexOf("$"), // The parser stops at each backslash anyway.
   tokenizer(source, before) {
-    const match = IN_LINE.exec(source);
-    if (match && isMaths(match, before.at(-1)?.raw ?? "")) return { type: "maths", raw: match[0] };
+    const raw = bracketed(source) || inDollars(source, before.at(-1)?.raw ?? "");
+    return raw && { type: "maths", raw };
   },
   renderer: ({ raw }) => `<span class="maths">${escaped(raw.trim())}</span>`,
 };

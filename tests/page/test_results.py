@@ -75,3 +75,13 @@ async def test_a_form_shows_files_and_sources(page, visit, tool):
     else:
         await expect(page.locator(".outcome pre")).to_have_text("Found.")
         await expect(page.get_by_label("Sources").locator("b")).to_have_text(["One", "Two"])
+
+
+async def test_a_result_that_only_looks_like_a_file_stays_text(page, visit, tmp_path):
+    file = {"name": "a.png", "media_type": "image/png", "size": 1, "url": "x/../health"}
+    result = {"result": 1, "files": [file]}
+    (tmp_path / "own.py").write_text(f'def listing():\n "List."\n return {result}\n')
+    await visit("tools/listing", tools=["./own.py"])
+    await button(page, "Run").click()
+    await expect(page.locator(".outcome pre")).to_contain_text(file["url"])
+    await expect(page.locator(".outcome .cards")).to_have_count(0)

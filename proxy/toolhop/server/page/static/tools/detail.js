@@ -8,10 +8,11 @@ import { badge, codeBlock, problem } from "../widgets.js";
 import { makeFields } from "./fields.js";
 
 const RESULT = '{"result":';
+const isOwn = ({ url }) => /^data:|\/files\/toolhop-[0-9a-f]+\/[^/\\]+$/.test(url);
 // What toolhop puts beside a result. A tool's own JSON may use the same names for other things.
 const PARTS = {
   images: (src) => typeof src === "string" && src.startsWith("data:image/"),
-  files: (file) => Object.keys(file ?? {}).join() === "name,media_type,size,url",
+  files: (file) => Object.keys(file ?? {}).join() === "name,media_type,size,url" && isOwn(file),
   sources: (source) => Object.keys(source ?? {}).join() === "url,title",
 };
 

@@ -6,7 +6,8 @@ import pytest
 from playwright.async_api import expect
 
 from tests.page.actions import WITH_STORE, ask, button, send, stored, titles
-from tests.support.upstream import says
+from tests.support.client import eventually
+from tests.support.upstream import calls, says
 
 pytestmark = pytest.mark.browser
 
@@ -84,9 +85,56 @@ async def test_two_tabs_that_add_to_one_chat_at_once_lose_nothing(page, context,
     await expect(other.locator(".turn")).to_have_count(1)
     await send(page, "Here")
     await expect(page.get_by_text("Slow")).to_be_visible()
+    await page.get_by_label("Message").fill("A draft")
     await ask(other, "There")
     rest.set()
     await stored(page, "Here", "There")
+    for tab in page, other:
+        await expect(titles(tab)).to_have_count(2)
+    await page.reload()
+    await expect(page.locator(".question")).to_have_text(["Start", "Here"])
+    await expect(page.get_by_label("Message")).to_have_value("A draft")
+
+
+async def test_a_tab_that_opens_during_an_answer_waits_for_it(
+    page, context, visit, upstream, tmp_path
+):
+    gate, rest = tmp_path / "gate", asyncio.Event()
+    (tmp_path / "slow.py").write_text(
+        "import os, time\n"
+        "def pay():\n"
+        '    "Pay."\n'
+        f"    while not os.path.exists({str(gate)!r}): time.sleep(0.01)\n"
+    )
+    upstream.script(calls("pay"), says(rest, "Paid."))
+    await visit(tools=["./slow.py"])
+    await send(page, "Pay")
+    await expect(page.locator(".step")).to_be_visible()
+    has_call = "(await database.values(store))[0]?.turns[0].steps.length"
+    await eventually(lambda: page.evaluate(WITH_STORE % has_call))
+    other = await context.new_page()
+    await other.goto(page.url)
+    await expect(other.locator(".ending")).to_contain_text("Another tab is still answering")
+    gate.touch()
+    await expect(other.locator(".step .status")).to_contain_text("finished")
+    rest.set()
+    await expect(other.locator(".markdown")).to_have_text("Paid.")
+    await stored(page, "Pay")
+
+
+async def test_an_edit_outlasts_what_another_tab_adds(page, context, visit):
+    await visit()
+    await ask(page, "Start")
+    await stored(page, "Start")
+    other = await context.new_page()
+    await other.goto(page.url)
+    await button(page, "Edit the question").click()
+    box = page.get_by_role("textbox", name="Question")
+    await box.fill("Half an edit")
+    await expect(other.locator(".turn")).to_have_count(1)
+    await ask(other, "More")
+    await expect(page.locator(".turn")).to_have_count(2)
+    await expect(box).to_have_value("Half an edit")
 
 
 async def test_a_reload_during_an_answer_keeps_what_was_in_sight(page, visit, upstream):

@@ -98,6 +98,18 @@ async def test_each_call_around_a_yes_is_shown_once(page, visit, upstream, runs)
     assert runs() == [["now"], ["add", 1, 2]]
 
 
+async def test_a_double_click_confirms_only_one_call(page, visit, upstream, runs):
+    upstream.script(calls("add", a=1, b=2), calls("add", a=3, b=4), says("Left it."))
+    await visit(confirm=["add"])
+    await ask(page)
+    await button(page, "Yes, run it").click()
+    await expect(last_turn(page).locator(".markdown")).to_contain_text('"a": 3')
+    await button(last_turn(page), "Yes, run it").dispatch_event("click", {"detail": 2})
+    await button(last_turn(page), "No").click()
+    await expect(page.locator(".question")).to_have_text(["Hello", "yes", "no"])
+    assert runs() == [["add", 1, 2]]
+
+
 @pytest.mark.parametrize("reload", [False, True])
 async def test_a_call_that_ends_after_stop_says_so(page, visit, upstream, tmp_path, reload):
     gate = tmp_path / "gate"

@@ -42,7 +42,7 @@ export async function followCalls(turn, changed) {
   const path = `audit?limit=1000&request_id=${encodeURIComponent(turn.request)}`;
   for (let pause = LEAST_PAUSE_MS; calls.some((call) => !call.outcome); pause *= 1.5) {
     const audit = await get(path).catch(() => ({ calls: [] }));
-    if (noteEnds(calls, audit.calls)) changed();
+    if (noteEnds(calls, audit.calls)) changed(turn);
     if (Date.now() > turn.asked + FOLLOW_MS) return;
     await new Promise((resolve) => setTimeout(resolve, Math.min(pause, MOST_PAUSE_MS)));
   }

@@ -20,6 +20,7 @@ export const title = (chat) => chat.name || chat.turns[0].question.slice(0, TITL
 export class Archive {
   #store;
   #tabs;
+  #changed;
   #chats = new Set();
   #unsaved = new Set();
   #queue = Promise.resolve();
@@ -28,9 +29,10 @@ export class Archive {
   constructor(owner, changed) {
     const name = scoped(`chats:${owner}`);
     this.#store = createStore(name, "chats");
+    this.#changed = changed;
     this.#tabs = new BroadcastChannel(name);
     this.#tabs.onmessage = ({ data }) => {
-      this.#queue = this.#queue.then(() => this.#adopt(data, changed));
+      this.#queue = this.#queue.then(() => this.#adopt(data));
     };
     addEventListener("beforeunload", (event) => this.#unsaved.size && event.preventDefault());
     addEventListener("pagehide", () => this.#stash());
@@ -87,7 +89,7 @@ export class Archive {
 
   #recover(chat) {
     const stashed = recall(stashName(chat), "sessionStorage");
-    Object.assign(chat.turns.at(-1), JSON.parse(stashed), { state: "stopped" });
+    Object.assign(chat.turns.at(-1), JSON.parse(stashed), { state: stashed ? "stopped" : "left" });
     if (stashed) this.save(chat).then(() => keep(stashName(chat), null, "sessionStorage"));
   }
 
@@ -100,16 +102,17 @@ export class Archive {
   async #write(chat) {
     if (!this.#chats.has(chat)) return;
     const revision = chat.revision + 1;
-    let overtaken = false;
+    let theirs;
     const unlessOvertaken = (stored) => {
-      overtaken = stored !== undefined && stored?.revision !== chat.revision;
-      return overtaken ? stored : { ...chat, revision };
+      if (stored?.revision !== chat.revision) theirs = stored;
+      return theirs ?? { ...chat, revision };
     };
     try {
       await update(chat.id, unlessOvertaken, this.#store);
-      if (overtaken) {
+      if (theirs) {
         // Another tab has added to this chat. Both are kept, this one as a chat of its own.
         chat.id = newId();
+        if (isChat(theirs) && !isRunning(theirs)) this.#adopt(theirs);
         await set(chat.id, { ...chat, revision }, this.#store);
       }
     } catch (error) {
@@ -122,12 +125,14 @@ export class Archive {
   }
 
   /** Take over another tab's version of a chat, which has no turns if it was deleted. */
-  #adopt(theirs, changed) {
+  #adopt(theirs) {
     const chat = this.chats.find(({ id }) => id === theirs.id) ?? theirs;
     if (isRunning(chat) || this.#unsaved.has(chat)) return; // Its next save keeps both.
-    Object.assign(chat, theirs);
+    // A turn that stays the same object is not drawn anew, which would close its editor.
+    const ownIfSame = (turn, index) => (isSame(turn, chat.turns[index]) ? chat.turns[index] : turn);
+    Object.assign(chat, theirs, { turns: theirs.turns.map(ownIfSame) });
     this.#chats[chat.turns.length ? "add" : "delete"](chat);
-    changed(chat);
+    this.#changed(chat);
   }
 
   #reportFailure(error) {
@@ -160,6 +165,8 @@ export class Archive {
 }
 
 const stashName = (chat) => `turn:${chat.id}:${chat.turns.length}`;
+
+const isSame = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 
 const isRunning = (chat) => chat.turns.at(-1)?.state === "running";
 

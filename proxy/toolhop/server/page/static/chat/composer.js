@@ -20,15 +20,14 @@ export function makeComposer(owner, actions) {
   // Side by side: if one took the other's place, a double click would press both.
   const controls = h("div.controls", model, tools.element, h("span.go", stop, send));
   const drafts = new Map(); // For a browser that refuses to store them.
-  let draft;
+  const draft = () => (open.turns.length ? `draft:${owner}:${open.id}` : `draft:${owner}`);
   let open;
   let models = [];
 
   function show(chat) {
     open = chat;
     chat.model ??= chat.turns.at(-1)?.model; // An earlier release stored it only there.
-    draft = chat.turns.length ? `draft:${owner}:${chat.id}` : `draft:${owner}`;
-    input.value = drafts.get(draft) ?? recall(draft, "sessionStorage") ?? "";
+    input.value = drafts.get(draft()) ?? recall(draft(), "sessionStorage") ?? "";
     model.value = modelFor(chat) ?? "";
   }
 
@@ -41,8 +40,8 @@ export function makeComposer(owner, actions) {
   }
 
   function keepDraft() {
-    drafts.set(draft, input.value);
-    keep(draft, input.value, "sessionStorage");
+    drafts.set(draft(), input.value);
+    keep(draft(), input.value, "sessionStorage");
   }
 
   function onchange() {
@@ -85,5 +84,5 @@ export function makeComposer(owner, actions) {
   offerModels();
   setBusy(false);
   const element = h("div.dock", h("div.composer", input, controls));
-  return { element, input, show, choices, setBusy, focus };
+  return { element, input, show, keepDraft, choices, setBusy, focus };
 }

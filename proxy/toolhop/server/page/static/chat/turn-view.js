@@ -80,6 +80,7 @@ function withoutFileLinks({ text, files = [] }) {
 function remark({ state, error, finish, text }) {
   if (state === "failed") return problem(error);
   if (state === "stopped") return h("p.muted", "Stopped.");
+  if (state === "left") return h("p.muted", "Another tab is still answering, or was closed.");
   if (finish === "length") return h("p.muted", "The answer was cut off at the token limit.");
   return !text && h("p.muted", "The model gave no answer.");
 }
@@ -100,7 +101,8 @@ const asksForYes = ({ state, steps }) =>
 
 function confirmation(turn, { ask }) {
   if (!asksForYes(turn)) return null;
-  const yes = button("Yes, run it", () => ask("yes"), "primary");
+  // A double click's second half could land on the next question's button.
+  const yes = button("Yes, run it", ({ detail }) => detail < 2 && ask("yes"), "primary");
   return h(
     "div.confirmation.if-last",
     yes,

@@ -1,7 +1,7 @@
 // A turn is a question and all that came of it, as plain data that can be stored.
 
 export function newTurn(question) {
-  // `state` goes on to "done", "stopped" or "failed".
+  // `state` goes on to "done", "stopped" or "failed". Another tab's running turn is "left".
   return { question, asked: Date.now(), state: "running", text: "", steps: [], citations: [] };
 }
 

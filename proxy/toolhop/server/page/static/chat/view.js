@@ -62,6 +62,7 @@ export function chatView(me) {
 
   function showState() {
     composer.setBusy(running.has(open));
+    composer.keepDraft(); // The chat has a new id if another tab added to it meanwhile.
     sidebar.show(open);
     heading.hidden = !open.turns.length;
     fill(heading, !heading.hidden && title(open));
@@ -147,8 +148,9 @@ export function chatView(me) {
   }
 
   function followLateCalls(chat) {
-    const changed = () => {
-      if (archive.chats.includes(chat)) archive.save(chat);
+    const changed = (turn) => {
+      // To save what another tab is still answering would make two chats of it.
+      if (turn.state !== "left" && archive.chats.includes(chat)) archive.save(chat);
       refresh(chat);
     };
     for (const turn of chat.turns) followCalls(turn, changed);

@@ -11,6 +11,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
+from typing import IO
 
 import psutil
 
@@ -79,10 +80,13 @@ async def listening(launch: Launch, port: int, folder: Path) -> AsyncIterator[Pr
         try:
             while not await _accepts(port):
                 if process.returncode is not None or time.perf_counter() > started + START_SECONDS:
-                    log.seek(0)
-                    raise Failure(f"did not start: {log.read()[-1000:].decode(errors='replace')}")
+                    raise Failure(f"did not start: {_end_of(log)}")
                 await asyncio.sleep(0.005)
             yield Program(process.pid, started)
+        except Exception as error:
+            if process.returncode is not None:
+                error.add_note(f"Port {port} ended with {process.returncode}: {_end_of(log)}")
+            raise
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
@@ -104,6 +108,11 @@ def cancel_on_signals() -> None:
     if task := asyncio.current_task():
         for number in signal.SIGTERM, signal.SIGHUP:
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+
+
+def _end_of(log: IO[bytes]) -> str:
+    log.seek(0)
+    return log.read()[-1000:].decode(errors="replace")
 
 
 async def _accepts(port: int) -> bool:

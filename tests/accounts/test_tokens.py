@@ -12,6 +12,7 @@ from tests.support.client import eventually
 from tests.support.collector import Collector
 from tests.support.upstream import calls, repeats_results
 from tests.support.valkey import valkey_server
+from tests.team.people import get
 from toolhop.store import open_store
 from toolhop.telemetry import masking
 
@@ -133,6 +134,12 @@ async def test_two_entries_with_one_url_are_two_accounts(notes, start, upstream)
     answer = await ann.says(await code_from(link, "boss"), repeats_results)
     assert answer.endswith("Notes of boss: none")
     assert await ann.request(*READ) == (200, "Notes of ann: none")
+
+
+async def test_the_owner_is_told_why_a_server_has_one_tool(notes, start):
+    proxy = await start(**team(notes, keys={}))
+    (source,) = [s for s in (await get(proxy, "/tools"))["sources"] if s["name"] == "notes"]
+    assert [note.split(",")[0] for note in source["notes"]] == ["notes_open leads to a sign-in"]
 
 
 async def test_a_full_trace_holds_no_link_code_or_token(notes, start, upstream, tmp_path):

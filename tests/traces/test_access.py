@@ -132,6 +132,16 @@ async def test_results_from_a_persons_own_account_are_traced_only_in_full(start,
     assert ("Notes of" in json.dumps(trace)) == (level == "full")
 
 
+async def test_a_trace_says_that_a_call_waits_for_a_sign_in(start, upstream):
+    async with notes_server.serving() as notes:
+        proxy = await start(**team(notes))
+        headers = Person("ann", proxy, upstream).headers
+        upstream.script(calls("notes_open"))
+        trace = await trace_of(proxy, await proxy.ask(headers=headers), headers)
+    (result,) = results(trace)
+    assert "has to sign in to notes first" in result and "link=" not in result
+
+
 async def test_without_keys_only_the_owners_link_shows_results_and_it_works_once(
     write_config, ask, stack, tmp_path
 ):

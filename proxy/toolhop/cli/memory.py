@@ -27,7 +27,7 @@ def clear(
         typer.Option(metavar="ID", help="Only what this person left, by id or e-mail address."),
     ] = None,
 ) -> None:
-    """Forget stored tool results, files, responses and traces."""
+    """Forget stored tool results, files, responses and traces. The audit trail stays."""
     from toolhop.history.erasing import erase_key
 
     if person is not None and not (person and person.isprintable()):

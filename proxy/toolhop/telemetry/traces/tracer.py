@@ -135,7 +135,8 @@ def add_call(
         step.arguments = msgspec.json.encode(entry.arguments).decode()
     if is_full and len(step.arguments) > SHORT_TEXT:
         step.arguments = step.arguments[:SHORT_TEXT] + CUT
-    if is_private and level != "full":
+    # A refusal, such as the need to sign in, is in toolhop's own words.
+    if is_private and level != "full" and event.status != "refused":
         step.note = PRIVATE
         return
     most = SHORT_TEXT if is_full else MAX_RESULT

@@ -36,6 +36,7 @@ LISTING_SECONDS = 10
 MOST_PEOPLE = 10_000
 MOST_LISTINGS = 256
 NO_PARAMETERS = {"type": "object", "properties": {}}
+STAND_IN_NOTE = "{} leads to a sign-in, after which each person gets the server's own tools."
 
 
 class AccountSource(McpSource):
@@ -48,7 +49,7 @@ class AccountSource(McpSource):
         self.links = SignInLinks(login)
         self._accounts = login
         self._stand_in = self._make_stand_in()
-        self.tools = (self._stand_in,)
+        self.tools, self.notes = (self._stand_in,), [STAND_IN_NOTE.format(self._stand_in.name)]
         self._listings: LRUCache[str, Listing] = LRUCache(MOST_PEOPLE)
         """By the id of each sign-in."""
         self._by_content: LRUCache[bytes, Listing] = LRUCache(MOST_LISTINGS)
@@ -85,6 +86,8 @@ class AccountSource(McpSource):
         return await self.links.sign_out(account)
 
     def _offer(self, tools: tuple[Tool, ...]) -> None:
+        if not tools:
+            self.notes = [*self.notes, STAND_IN_NOTE.format(self._stand_in.name)]
         super()._offer(tools or (self._stand_in,))
 
     def _new_tool(self, name: str, entry: Entry) -> Tool:

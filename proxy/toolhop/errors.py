@@ -5,6 +5,7 @@ SetupError              the owner's: a bad config or tool file. Printed without 
 StoreError              the store's. Whoever catches it decides whether to go on without.
     TooLargeToStore     it works, but these entries exceed its whole size limit
         NoRoomToPin     the same, for the entries that one writer protects from eviction
+    WrongEncryptionKey  it works, but its sign-ins cannot be read with this key
 ApiError                ends a request. Each dialect renders it in its own shape.
     BadRequest          the client's
     TooLarge            the client's: the request is past a stated limit
@@ -42,6 +43,10 @@ class TooLargeToStore(StoreError):
 
 class NoRoomToPin(TooLargeToStore):
     """The writer has as much protected from eviction as the store allows."""
+
+
+class WrongEncryptionKey(StoreError):
+    """The key is missing, or is not the one that the store's encrypted entries need."""
 
 
 class ApiError(Exception):

@@ -45,3 +45,11 @@ def test_the_default_tools_import_nothing_heavy():
         "print({'httpx', 'pydantic_monty', 'trafilatura'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_the_server_imports_no_library_of_a_feature_that_is_not_in_use():
+    code = (
+        "import sys, toolhop.cli, toolhop.process.serving;"
+        "print({'cryptography', 'jwt', 'mcp', 'opentelemetry', 'valkey'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"

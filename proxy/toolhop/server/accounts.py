@@ -8,7 +8,7 @@ from aiohttp import web
 from toolhop.catalog import accounts
 from toolhop.catalog.accounts import Account, PersonalSource, SignInFailed
 from toolhop.dialects.base import decode
-from toolhop.errors import ApiError
+from toolhop.errors import ApiError, WrongEncryptionKey
 from toolhop.history.sign_in_text import WRONG_CODE
 from toolhop.server.body_size import TOOL_CALL
 from toolhop.server.context import Handler, RequestContext
@@ -16,7 +16,6 @@ from toolhop.server.middleware import Route
 from toolhop.server.sign_in_pages import PRIVATE
 from toolhop.server.tool_api.scope import toolset_of
 from toolhop.sign_in_codes import normalized
-from toolhop.store.encrypted import WrongKey
 
 
 class _Code(msgspec.Struct):
@@ -84,7 +83,7 @@ def _as_api(handler: Handler) -> Handler:
         context.headers |= PRIVATE
         try:
             return await handler(context)
-        except (SignInFailed, WrongKey) as error:
+        except (SignInFailed, WrongEncryptionKey) as error:
             raise ApiError(503, str(error), code="sign_in_failed") from None
 
     return handle

@@ -13,11 +13,10 @@ from aiohttp import web
 from yarl import URL
 
 from toolhop.catalog.accounts import BROWSER_SECONDS, PersonalSource, SignIn, SignInFailed
-from toolhop.errors import StoreError
+from toolhop.errors import StoreError, WrongEncryptionKey
 from toolhop.server import page
 from toolhop.server.context import Handler, RequestContext
 from toolhop.server.middleware import Route
-from toolhop.store.encrypted import WrongKey
 from toolhop.telemetry.logs import log
 
 COOKIE = "toolhop_browser"
@@ -146,7 +145,7 @@ def _route(method: str, path: str, handler: Handler) -> Route:
     async def handle(context: RequestContext) -> web.StreamResponse:
         try:
             return await handler(context)
-        except (SignInFailed, WrongKey) as error:
+        except (SignInFailed, WrongEncryptionKey) as error:
             body = f"<p>{escape(str(error))}</p>{TRY_AGAIN}"
             return _page(context, 400, "The sign-in failed", body)
         except StoreError as error:  # Its message is not for the public: it may name a path.

@@ -14,7 +14,7 @@ import platformdirs
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from toolhop.errors import StoreError
+from toolhop.errors import WrongEncryptionKey
 from toolhop.store.base import Condition, Space, Store, Write
 
 NONCE_BYTES = 12
@@ -98,7 +98,7 @@ class EncryptedStore:
         own = hashlib.sha256(self._key).digest()
         write = Write(_FINGERPRINT, own, "", FOREVER, pin=FOREVER)
         if not await self._store.write("accounts", [write], Condition(_FINGERPRINT, own)):
-            raise WrongKey(
+            raise WrongEncryptionKey(
                 "The store's sign-ins were encrypted on another machine. Give all replicas the "
                 f"same `encryption_key`, such as the text of that machine's {self._key_file.name}."
             )
@@ -114,12 +114,8 @@ class EncryptedStore:
             secret = self._secret or _read_or_create(self._key_file)
         except OSError as error:
             why = f"Cannot use {self._key_file}: {error.strerror}. Set `encryption_key`."
-            raise WrongKey(why) from error
+            raise WrongEncryptionKey(why) from error
         return hashlib.sha256(secret.strip().encode()).digest()
-
-
-class WrongKey(StoreError):
-    """The key is missing, or is not the one that the store's entries need."""
 
 
 def _read_or_create(file: Path) -> str:

@@ -4,8 +4,9 @@ import msgspec
 from mcp.client.oauth import OAuthError, StoreKey
 
 from toolhop.catalog.accounts import Account
+from toolhop.errors import WrongEncryptionKey
 from toolhop.json_data import Json
-from toolhop.store.encrypted import EncryptedStore, Place, WrongKey
+from toolhop.store.encrypted import EncryptedStore, Place
 from toolhop.telemetry.masking import conceal_tokens
 
 
@@ -18,7 +19,9 @@ class TokenStore:
     async def get(self, key: StoreKey, /) -> str | None:
         try:
             value = await self._store.get(_place(key))
-        except WrongKey as error:  # The SDK would pass on only the name of any other error.
+        except (
+            WrongEncryptionKey
+        ) as error:  # The SDK would pass on only the name of any other error.
             raise OAuthError(str(error)) from None
         _conceal(key, value)
         return None if value is None else value.decode()
@@ -36,7 +39,7 @@ class TokenStore:
         _conceal(key, new)
         try:
             await self._store.update(_place(key), change, ttl)
-        except WrongKey as error:
+        except WrongEncryptionKey as error:
             raise OAuthError(str(error)) from None
         return found[-1] == old
 

@@ -11,6 +11,7 @@ from benchmarks.soak import conversation
 from benchmarks.soak.clients import Exchange, Turn
 from benchmarks.soak.resources import ResourceUsage
 from toolhop.json_data import Json
+from toolhop.loop.confirmation import CANNOT_ASK, CANNOT_TELL
 
 PEAK_MIB = 300
 STORE_SOCKETS = 16
@@ -18,6 +19,8 @@ BLOCKS_SLACK = 0.05
 RESIDENT_SLACK = 0.15
 CAUSES = {"model server": "upstream", "store": "store"}
 """Words in an error's message, each with the component whose outage would explain it."""
+REFUSALS_WITHOUT_STORE = f"Error: {CANNOT_ASK}", f"Error: {CANNOT_TELL}"
+"""While the store is down, toolhop refuses a call that it cannot ask about or may have made."""
 
 Exchanges = list[Exchange]
 
@@ -54,7 +57,7 @@ class Recording:
 def endings(recording: Recording) -> Condition:
     """Check how each request ended. An error passes only if what it blames was in fact down."""
     violations = [
-        f"{exchange.case}: {problem}"
+        f"{exchange.case} ({_course(exchanges)}): {problem}"
         for exchanges in recording.conversations
         for exchange in exchanges
         if (problem := _problem(exchange, exchanges[0].start, recording))
@@ -67,6 +70,10 @@ def endings(recording: Recording) -> Condition:
     counts = Counter(exchange.ending for exchange in recording.exchanges)
     figures = _listed([("requests", len(recording.exchanges)), *counts.most_common()])
     return Condition("Every request ends in a right answer or a clear error", figures, violations)
+
+
+def _course(exchanges: Exchanges) -> str:
+    return ", ".join(f"{each.turn.kind} {each.ending}" for each in exchanges)
 
 
 def _problem(exchange: Exchange, since: float, recording: Recording) -> str | None:
@@ -92,15 +99,17 @@ def _is_right(exchange: Exchange, since: float, recording: Recording) -> bool:
     if filler != exchange.filler:
         return False
     opened = recording.run_counts[conversation.tool_result(conversation.FIRST_TOOL, exchange.case)]
-    if turn.kind == "opening":
-        return results == [conversation.OPENED] and bool(opened)
+    if turn.kind == "opening" and results == [conversation.OPENED]:
+        return bool(opened)
     if turn.kind == "asks":
-        return store_failed and results[-1].startswith("Not run")
+        return store_failed and results[-1] in REFUSALS_WITHOUT_STORE
 
     def is_true(tool: str, result: str) -> bool:
         ran = recording.run_counts[expected := conversation.tool_result(tool, exchange.case)]
         if result == expected:
             return bool(ran)
+        if result in REFUSALS_WITHOUT_STORE:
+            return store_failed
         if tool == conversation.LAST_TOOL and result.startswith("Not run"):
             return store_failed or (turn.kind == "no" and not ran)
         if tool == conversation.FIRST_TOOL and turn.after_stop and not ran:
@@ -110,7 +119,7 @@ def _is_right(exchange: Exchange, since: float, recording: Recording) -> bool:
         return result.startswith("Error: ") and recording.was_down(cause, since, exchange.end)
 
     expected = [[*turn.recalled, *turn.tools]]
-    if turn.after_stop and not opened:
+    if turn.first_is_dropped or (turn.after_stop and not opened):
         expected.append(expected[0][1:])
     if store_failed:  # Earlier results may be forgotten, and so may the call that a yes is for.
         kept = turn.tools if turn.kind == "plain" else ()

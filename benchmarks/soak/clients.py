@@ -42,6 +42,8 @@ class Turn:
     kind: Literal["plain", "opening", "asks", "yes", "no"] = "plain"
     after_stop: bool = False
     """The first turn was stopped, so its call may not have run."""
+    first_is_dropped: bool = False
+    """That turn has left the client's history. toolhop may still show its side effect."""
 
 
 @dataclass
@@ -173,8 +175,11 @@ class ClientPool:
         reply: Literal["yes", "no"] = "yes" if self._rng.random() < 0.75 else "no"
         self.actions["confirm" if reply == "yes" else "decline"] += 1
         self.actions["truncate"] += bool(chat.window)
-        stopped = chat.history[1][2].after_stop and not chat.window
-        turn = Turn((conversation.LAST_TOOL,), chat.recalled(), reply, stopped)
+        stopped = chat.history[1][2].after_stop
+        dropped = (conversation.FIRST_TOOL,) if stopped and chat.window else ()
+        turn = Turn(
+            (conversation.LAST_TOOL,), dropped + chat.recalled(), reply, stopped, bool(dropped)
+        )
         await self._take_turn(chat, reply, turn)
 
     def _does(self, action: str, share: float) -> bool:

@@ -29,7 +29,7 @@ def next_deltas(messages: list[Json], words: list[str]) -> list[Json]:
     if done < len(rounds):
         return _calls(rounds[done], encode({"case": case[0]} if case else {}).decode())
     results = [message["content"] for message in messages if message["role"] == "tool"]
-    said = results if case else [conversation.OPENED]
+    said = results if case or results[-1].startswith("Error: ") else [conversation.OPENED]
     return [{"content": text} for text in [conversation.SEPARATOR.join([*said, ""]), *words]]
 
 

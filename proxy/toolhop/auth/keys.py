@@ -9,6 +9,7 @@ locked        1 once any key was added, so that revoking the last one does not o
               0 after `toolhop keys unlock`.
 unlocked_at   When `toolhop keys unlock` last ran.
 plain_ids     Whose ids `${caller:user}` gives as they are. See user_names.py.
+changing      Exists while a command changes the keys. See key_lock.py.
 """
 
 import hashlib
@@ -24,6 +25,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from toolhop.auth.key_lock import key_lock
 from toolhop.auth.keys_required import KeysRequiredFile
 from toolhop.auth.revocations import Revocations
 from toolhop.config import KeyConfig
@@ -161,14 +163,15 @@ async def add(store: Store, location: str, name: str, terms: Json, *, same_holde
     """Make a key, and return its secret."""
     secret = _new_secret()
     key, entry = StoredKey(digest(secret), time.time(), terms), _KEY + name.encode()
-    await store.put("keys", _LOCKED, b"1", owner="", seconds=None)
-    KeysRequiredFile(location).set(True)
-    entries = await read(store, Revocations(location))
-    if entry in entries and name not in stored_keys(entries):  # It is revoked.
-        await store.take("keys", entry)
-    if await store.add("keys", {entry: msgspec.json.encode(key)}, owner=name, seconds=None):
-        raise SetupError(f'There is a key called "{name}" already. Rotate or revoke it.')
-    await _set_holder(store, name, key.holder, holders(entries).get(name), same_holder)
+    async with key_lock(store):
+        await store.put("keys", _LOCKED, b"1", owner="", seconds=None)
+        KeysRequiredFile(location).set(True)
+        entries = await read(store, Revocations(location))
+        if entry in entries and name not in stored_keys(entries):  # It is revoked.
+            await store.take("keys", entry)
+        if await store.add("keys", {entry: msgspec.json.encode(key)}, owner=name, seconds=None):
+            raise SetupError(f'There is a key called "{name}" already. Rotate or revoke it.')
+        await _set_holder(store, name, key.holder, holders(entries).get(name), same_holder)
     return secret
 
 
@@ -176,9 +179,10 @@ async def edit(
     store: Store, location: str, name: str, changed: Callable[[Json], KeyConfig]
 ) -> KeyConfig:
     """Give a key the settings that `changed` makes of its present ones, and return them."""
-    key = await _existing(store, location, name)
-    key.terms = terms_of(changed(key.terms))
-    await _save(store, name, key)
+    async with key_lock(store):
+        key = await _existing(store, location, name)
+        key.terms = terms_of(changed(key.terms))
+        await _save(store, name, key)
     return key.config
 
 
@@ -186,11 +190,13 @@ async def rotate(
     store: Store, location: str, name: str, changed: Callable[[Json], KeyConfig], until: float
 ) -> str:
     """Give a key a new secret, and return it. The present one works `until` then."""
-    old, secret = await _existing(store, location, name), _new_secret()
-    key = StoredKey(digest(secret), old.created, terms_of(changed(old.terms)), old.digest, until)
-    if old.previous:
-        await _revoke_secret(store, Revocations(location), name, old.previous)
-    await _save(store, name, key)
+    secret = _new_secret()
+    async with key_lock(store):
+        old = await _existing(store, location, name)
+        terms = terms_of(changed(old.terms))
+        if old.previous:
+            await _revoke_secret(store, Revocations(location), name, old.previous)
+        await _save(store, name, StoredKey(digest(secret), old.created, terms, old.digest, until))
     await read(store, Revocations(location))  # Without an overlap, this revokes the old secret.
     return secret
 
@@ -198,25 +204,27 @@ async def rotate(
 async def revoke(store: Store, location: str, name: str) -> bool:
     """Return whether there was such a key."""
     revocations = Revocations(location)
-    entries = await read(store, revocations)
-    if not (key := stored_keys(entries).get(name)):
-        return False
-    for each in filter(None, (key.digest, key.previous)):
-        await _revoke_secret(store, revocations, name, each)
-    former = holders(entries).get(name)
-    if former is None or former.mark == key.holder.mark:  # Else the config has taken the name.
-        await _set_holder(store, name, key.holder, former, True)
-    await store.take("keys", _KEY + name.encode())
+    async with key_lock(store):
+        entries = await read(store, revocations)
+        if not (key := stored_keys(entries).get(name)):
+            return False
+        for each in filter(None, (key.digest, key.previous)):
+            await _revoke_secret(store, revocations, name, each)
+        former = holders(entries).get(name)
+        if former is None or former.mark == key.holder.mark:  # Else the config has taken the name.
+            await _set_holder(store, name, key.holder, former, True)
+        await store.take("keys", _KEY + name.encode())
     return True
 
 
 async def unlock(store: Store, location: str) -> None:
-    if names := list(stored_keys(await read(store, Revocations(location)))):
-        raise SetupError(f"Revoke these keys first: {', '.join(sorted(names))}.")
-    await store.put("keys", _UNLOCKED_AT, str(time.time()).encode(), owner="", seconds=None)
-    # Write 0, since other machines would take a missing entry for a loss of data.
-    await store.put("keys", _LOCKED, b"0", owner="", seconds=None)
-    KeysRequiredFile(location).set(False)
+    async with key_lock(store):
+        if names := list(stored_keys(await read(store, Revocations(location)))):
+            raise SetupError(f"Revoke these keys first: {', '.join(sorted(names))}.")
+        await store.put("keys", _UNLOCKED_AT, str(time.time()).encode(), owner="", seconds=None)
+        # Write 0, since other machines would take a missing entry for a loss of data.
+        await store.put("keys", _LOCKED, b"0", owner="", seconds=None)
+        KeysRequiredFile(location).set(False)
 
 
 async def record_configured(store: Store, configured: Mapping[str, KeyConfig]) -> None:

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from tests.results.conftest import MAKERS
 from tests.results.links import links_in
 from tests.support.dialects import Chat, Messages, Responses
 from tests.support.upstream import call, calls, calls_all, says
@@ -62,3 +63,20 @@ async def test_an_answer_with_no_words_still_has_its_sources(proxy, upstream):
         upstream.script(calls_all(call("look"), call("make")), says(""))
         upstream.always = says("")
         assert len(cited(await dialect(proxy, True).ask(dialect.__name__))) == 2
+
+
+async def test_an_answer_with_neither_words_nor_files_still_has_its_sources(
+    proxy, upstream, stream
+):
+    upstream.always = says("")
+    for dialect in Chat, Responses, Messages:
+        upstream.script(calls("look"))
+        assert len(cited(await dialect(proxy, stream).ask(dialect.__name__))) == 2
+
+
+async def test_a_message_that_ends_in_thinking_still_has_its_sources(start, upstream):
+    proxy = await start(tools=[MAKERS], preamble="show", activity="reasoning")
+    upstream.always = says("")
+    upstream.script(calls_all(call("look"), text=["Let me look."]))
+    thinking = {"type": "enabled", "budget_tokens": 1024}
+    assert len(cited(await Messages(proxy, True).ask("Look", thinking=thinking))) == 2

@@ -125,6 +125,8 @@ class MessageRenderer(IncrementalRenderer):
         if not self._calls and all(block["type"] != "text" for block in self._blocks):
             # Clients leave a reply with no content out of the history that they send back.
             self._open("text")
+        if done.citations and self._block_type != "text":  # No other kind of block can hold them.
+            self._open("text")
         self._close(done.citations)
         for call in self._calls:
             self._start({"type": "tool_use", "id": call.id, "name": call.name, "input": {}})

@@ -132,6 +132,7 @@ class ResponseRenderer(IncrementalRenderer):
         if not answers and not self._calls:
             # With no output item, this turn would be missing from the history that comes back.
             self._open(ANSWER)
+            answers = self._text_items[-1:]
         offset = 0
         for text_item in answers if done.citations else ():
             offset = text_item.cite(done.citations, offset)

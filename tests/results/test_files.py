@@ -124,6 +124,16 @@ async def test_only_its_bytes_make_a_file_a_picture(proxy, upstream):
         assert told in tool_results(upstream.last)[0]
 
 
+async def test_a_name_without_an_extension_gets_that_of_its_type(proxy, upstream):
+    for name, kind, saved_as in [
+        ("sales 2026.01", "application/pdf", "sales 2026.01.pdf"),
+        ("note", "audio/wav", "note.wav"),
+        ("logs.7z", "application/x-7z-compressed", "logs.7z"),
+    ]:
+        await link_from(proxy, upstream, name=name, kind=kind)
+        assert f'"{saved_as}"' in tool_results(upstream.last)[0]
+
+
 async def test_an_answer_with_a_link_is_continued_and_not_repeated(proxy, upstream, stream):
     rest = says(" the file." if stream else "Here is the file.")  # As llama-server sends it.
     upstream.script(calls("make"), says("Here is"), rest)

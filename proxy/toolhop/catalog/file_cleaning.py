@@ -18,7 +18,8 @@ MAX_NAME_BYTES = 200
 """Most file systems allow 255, and a browser may add a number."""
 UNKNOWN_TYPE = "application/octet-stream"
 _MEDIA_TYPE = re.compile(r"[a-z]{1,20}/[a-z0-9.+-]{1,100}")
-_EXTENSION = re.compile(r"\.\w+\Z")
+_EXTENSION = re.compile(r"\.\d*[^\W\d]\w*\Z")
+"""It has a letter, unlike the end of a date or a version."""
 _ENCODINGS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
@@ -46,11 +47,16 @@ def _labelled(file: File) -> File:
     name = _safe_name(file.name)
     media_type = _media_type(file, name)
     if not _EXTENSION.search(name) and media_type != UNKNOWN_TYPE:
-        name += mimetypes.guess_extension(media_type) or ""
+        name += _extension(media_type)
     if len(encoded := name.encode()) > MAX_NAME_BYTES:
         start, end = encoded[: MAX_NAME_BYTES - 33], encoded[-30:]
         name = f"{start.decode(errors='ignore')}…{end.decode(errors='ignore')}"
     return File(file.data, name, media_type)
+
+
+def _extension(media_type: str) -> str:
+    older = media_type.replace("/", "/x-")  # Python knows `audio/wav` only as `audio/x-wav`.
+    return mimetypes.guess_extension(media_type) or mimetypes.guess_extension(older) or ""
 
 
 def _safe_name(given: str) -> str:

@@ -1,5 +1,7 @@
 """What tools give the user: progress, files, pictures and sources."""
 
+import struct
+
 import pytest
 from playwright.async_api import expect
 
@@ -56,6 +58,14 @@ async def test_files_and_sources_come_with_the_answer(page, visit, upstream):
     await page.route("**/files/**", lambda route: route.fulfill(status=404))
     await page.reload()
     await expect(files).to_contain_text("This picture is no longer available.")
+
+
+async def test_a_bitmap_is_shown_as_a_picture(page, visit, upstream):
+    one_pixel = struct.pack("<2sI4xIIHHHH4x", b"BM", 30, 26, 12, 1, 1, 1, 24).decode()
+    upstream.script(calls("make", text=one_pixel, name="dot.bmp"), says("Here."))
+    await visit(tools=[makers.__file__])
+    await ask(page)
+    await expect(page.get_by_label("Files").locator("img")).to_have_js_property("naturalWidth", 1)
 
 
 async def test_files_stand_above_a_question(page, visit, upstream):

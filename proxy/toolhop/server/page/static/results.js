@@ -3,7 +3,7 @@
 import { h, icon } from "./dom.js";
 import { size } from "./format.js";
 
-const PICTURE = /^image\/(?:png|jpeg|gif|webp)$/;
+const PICTURE = /^image\/(?:png|jpeg|gif|webp|bmp)$/;
 const NEW_TAB = { target: "_blank", rel: "noopener noreferrer" };
 
 export function fileCards(files = []) {

@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.results import makers
 from tests.support.client import assistant, client_tool, user
-from tests.support.upstream import call, calls, calls_all, repeats_results, says
-from tests.team.people import status
-from tests.traces.reading import id_of, trace_of
+from tests.support.upstream import call, calls, calls_all, fails, repeats_results, says
+from tests.team.people import BOB, status
+from tests.traces.reading import KEYS, id_of, results, trace_of
 from toolhop.cli.trace import Outcome
 from toolhop.evaluation.cases import read_cases
 from toolhop.evaluation.from_trace import case_from
@@ -110,3 +111,45 @@ async def test_a_case_says_that_the_model_called_a_clients_tool(proxy, upstream,
     await trace_of(proxy, answer := await proxy.ask(tools=[client_tool("mine")]))
     _, case, _ = await toolhop("trace", id_of(answer), "--ask", "Hi")
     assert 'did not run: ["mine"]' in case
+
+
+async def test_a_case_has_each_call_of_a_turn_that_waited_for_a_yes(
+    start, upstream, toolhop, tmp_path
+):
+    proxy = await start(confirm=["echo"])
+    script = calls("add", a=1, b=2), calls("echo", text="a"), calls("echo", text="b"), says("Done.")
+    upstream.script(*script, *script)
+    history = [user("Go")]
+    for reply in "yes", "no", "Thanks":
+        await trace_of(proxy, answer := await proxy.ask(history))
+        history += [assistant(answer.text), user(reply)]
+
+    file = tmp_path / "cases.yaml"
+    file.write_text((await toolhop("trace", id_of(answer), "--ask", "Go"))[1])
+    (case,) = read_cases(file)
+    listed = [(call.tool, call.result) for call in case.calls]
+    assert listed == [("add", "3"), ("echo", "a"), ("echo", None)]
+    assert (await toolhop("eval", file))[0] == 0
+
+
+async def test_a_retrys_case_has_the_earlier_results_that_its_reader_may_see(start, upstream):
+    proxy = await start(keys=KEYS)
+    for fields, is_shown in ({}, True), ({"user": "zoe"}, False):
+        upstream.script(calls("add", a=1, b=2), fails(400, "No."), says("3"))
+        headers = BOB | {"Idempotency-Key": str(is_shown)}
+        for _ in range(2):
+            await trace_of(proxy, answer := await proxy.ask(headers=headers, **fields), BOB)
+        async with proxy.http.get(f"/activity/{id_of(answer)}/case?ask=Go", headers=BOB) as reply:
+            case = await reply.text()
+        assert 'tool: "add"' in case and ('result: "3"' in case) == is_shown
+
+
+async def test_a_trace_names_a_results_files_and_its_case_holds_no_link(start, upstream, toolhop):
+    proxy = await start(tools=[makers.__file__], traces="full", keys=KEYS)
+    upstream.script(calls("make"), calls("chart"), says("Here."))
+    trace = await trace_of(proxy, answer := await proxy.ask(headers=BOB), BOB)
+    assert results(trace) == [
+        '[File: "report.csv" (text/csv, 4 bytes)]',
+        "Drawn.\n[Image: image/png]",
+    ]
+    assert '# It answered: "Here."\n' in (await toolhop("trace", id_of(answer), "--case"))[1]

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from toolhop.catalog.helpers import HELPER_SOURCE
+from toolhop.history.links import without_links
 from toolhop.json_data import Json
 from toolhop.telemetry.masking import MASK
 from toolhop.telemetry.redaction import CUT
@@ -42,20 +43,33 @@ def case_from(trace: Trace, ask: list[str]) -> str:
         lines.append("  # The trace holds no system text or earlier turns. Add any that matter.")
     if None in messages or any(text.endswith(CUT) for text in questions):
         lines.append("  # The trace had no room for a part of the conversation.")
-    calls = [call for call in trace.calls if _is_expected(call)]
+    calls = [call for call in _calls_of_turn(trace) if _is_expected(call)]
     lines.append("  calls:" if calls else "  calls: []")
     lines += (line for call in calls for line in _call_lines(call))
     called = {name for step in trace.model_rounds for name in step.calls}
     if others := sorted(called - {call.name for call in trace.calls}):
         lines.append(f"  # The model also called what toolhop did not run: {_yaml(others)}")
     if trace.answer:
-        lines.append(f"  # It answered: {_yaml(trace.answer[:SHOWN_ANSWER])}")
+        answer = without_links(trace.answer, is_answer=True)  # Whoever has a link gets the file.
+        lines.append(f"  # It answered: {_yaml(answer[:SHOWN_ANSWER])}")
     return "\n".join([*lines, "  # answer: Text that the answer must hold", ""])
 
 
 def _texts(messages: list[Any], *roles: str) -> list[str]:
     texts = (text_of(message) for message in messages if message and message.get("role") in roles)
     return [text for text in texts if text]
+
+
+def _calls_of_turn(trace: Trace) -> list[ToolStep]:
+    """A call that waited for a yes or was cancelled is traced again by the request that runs it."""
+    calls = trace.calls
+    for call in reversed(trace.earlier_calls or []):
+        is_traced_again = call.outcome in ("unconfirmed", "unknown") and any(
+            (later.name, later.arguments) == (call.name, call.arguments) for later in calls
+        )
+        if not is_traced_again:
+            calls.insert(0, call)
+    return calls
 
 
 def _is_expected(call: ToolStep) -> bool:

@@ -27,6 +27,8 @@ from toolhop.telemetry.traces.trace import HUNG_UP, ToolStep, Trace
 DAYS = 7
 MEGABYTES = 64
 BUCKETS = 60
+MOST_EARLIER = 20
+"""How many requests of one turn are read for its earlier calls."""
 
 CALL_PROBLEMS = ("unknown", "error", "refused", "not_started", "invalid", "unconfirmed")
 """The outcomes of a call that did not succeed, gravest first."""
@@ -131,12 +133,11 @@ class Activity(Journal):
     async def get(
         self, any_id: str, reader: Reader | None, key: str | None = None, since: float = 0
     ) -> Trace | None:
-        """Return a request by its own id or its reply's, with its first prompt made whole."""
-        trace = await self._by_id(any_id, TraceFilter(key=key, since=since), reader)
-        if trace and (first := next((s.prompt for s in trace.model_rounds if s.prompt), None)):
-            earlier = await self.get(first.follows, None)
-            before = prompts.last_messages(earlier) if earlier else []
-            first.messages, first.follows = prompts.whole_messages(first, before), ""
+        """Return a request by its own id or its reply's, with what it needs of earlier ones."""
+        wanted = TraceFilter(key=key, since=since)
+        if trace := await self._by_id(any_id, wanted, reader):
+            await self._make_first_prompt_whole(trace)
+            trace.earlier_calls = await self._earlier_calls(trace, wanted, reader) or UNSET
         return trace
 
     async def erase(self, person: Caller) -> int:
@@ -187,6 +188,23 @@ class Activity(Journal):
         last = await offload(caller, size, prompts.add_prompts, trace, transcript, last)
         self._last_prompts.put(chat, last)
         self.record(trace, caller, None)
+
+    async def _make_first_prompt_whole(self, trace: Trace) -> None:
+        if first := next((step.prompt for step in trace.model_rounds if step.prompt), None):
+            if earlier := await self._by_id(first.follows, TraceFilter(), None):
+                await self._make_first_prompt_whole(earlier)
+            before = prompts.last_messages(earlier) if earlier else []
+            first.messages, first.follows = prompts.whole_messages(first, before), ""
+
+    async def _earlier_calls(
+        self, trace: Trace, wanted: TraceFilter, reader: Reader | None
+    ) -> list[ToolStep]:
+        calls: list[ToolStep] = []
+        for _ in range(MOST_EARLIER):
+            if not (earlier := await self._by_id(trace.continues or "", wanted, reader)):
+                break
+            calls, trace = earlier.calls + calls, earlier
+        return calls
 
     async def _by_id(self, any_id: str, wanted: TraceFilter, reader: Reader | None) -> Trace | None:
         if not (parsed := read_id(any_id)):

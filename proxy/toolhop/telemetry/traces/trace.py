@@ -104,6 +104,8 @@ class Trace(Struct, gc=False):
     outcome: str | UnsetType = UNSET
     note: str | UnsetType = UNSET
     """Why there are no prompts, although they were traced."""
+    earlier_calls: list[ToolStep] | UnsetType = UNSET
+    """The calls of the requests that this one continues, oldest first."""
 
     @property
     def calls(self) -> list[ToolStep]:

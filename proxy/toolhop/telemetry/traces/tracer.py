@@ -2,6 +2,7 @@
 
 import msgspec
 
+from toolhop.api import ToolResult
 from toolhop.config import TraceLevel
 from toolhop.errors import ApiError
 from toolhop.events import (
@@ -120,7 +121,7 @@ def add_call(
     trace: Trace, event: CallFinished, entry: AuditEntry, level: TraceLevel, is_private: bool
 ) -> None:
     """Add a call of any entry point. `entry` has its name and arguments, already masked."""
-    call, text = event.call, event.result.text
+    call, text = event.call, _as_text(event.result)
     start, is_inner = max(round(entry.at - trace.at, 6), 0), call.entry_point == "code"
     step = ToolStep(start, entry.seconds, entry.tool, entry.outcome, "", call.source, is_inner)
     is_full = sum(len(s.arguments) + len(s.result or "") for s in trace.calls) > MAX_CONTENT
@@ -141,6 +142,14 @@ def add_call(
         return
     most = SHORT_TEXT if is_full else MAX_RESULT
     step.result, step.result_length = redact_text(text, most), len(text) * (len(text) > most)
+
+
+def _as_text(result: ToolResult) -> str:
+    if not (result.files or result.images):
+        return result.text
+    files = (f'[File: "{f.name}" ({f.media_type}, {len(f.data):,} bytes)]' for f in result.files)
+    images = (f"[Image: {image.media_type}]" for image in result.images)
+    return "\n".join(filter(None, [result.text, *files, *images]))
 
 
 def _written_arguments(text: str) -> str:

@@ -18,7 +18,7 @@ from toolhop.config.loading import load_config
 from toolhop.errors import SetupError
 
 
-async def login(file, *flags):
+async def login(file, *flags, paste=str):
     """Run the command, and be its user. Return its exit code and all that it printed."""
     env = os.environ | {"BROWSER": "true"}
     pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": asyncio.subprocess.STDOUT}
@@ -31,7 +31,7 @@ async def login(file, *flags):
         if url := re.search(r"http\S+code_challenge\S+", line.decode()):
             back = await to_callback(url[0], "owner")
             if "--no-browser" in flags:
-                process.stdin.write(f"{back}\n".encode())
+                process.stdin.write(f"{paste(back)}\n".encode())
             else:
                 await fetch(back)
     return await process.wait(), output
@@ -68,6 +68,20 @@ async def test_a_pasted_entry_says_what_to_do_and_the_server_follows(notes, star
 
     assert "revoked" in (await login(file, "--sign-out"))[1]
     assert "`toolhop login notes`" in await call(proxy, "read_notes")
+
+
+@pytest.mark.parametrize(
+    ("paste", "said"),
+    [
+        (lambda url: url.removeprefix("http://"), "Signed in to notes."),
+        (lambda url: f'"{url}"', "Signed in to notes."),
+        (lambda url: re.search(r"code=(\w+)", url)[1], "paste the whole address"),
+        (lambda url: "", "paste the whole address"),
+    ],
+)
+async def test_a_pasted_address_is_read_as_people_copy_it(notes, write_config, paste, said):
+    file = write_config(tools=[], mcpServers={"notes": {"url": notes.url}})
+    assert said in (await login(file, "--no-browser", paste=paste))[1]
 
 
 async def test_a_client_that_is_registered_beforehand(notes, write_config):

@@ -94,8 +94,19 @@ async def _by_pasting(auth: "UserAuth", challenge: "Challenge | None") -> None:
         "The browser then fails to load a page at 127.0.0.1. Paste that page's address here:",
         file=sys.stderr,
     )
-    pasted = sys.stdin.readline().strip()  # Not in a thread, which Ctrl-C could not end.
-    await auth.finish_authorization(pasted, session_id="terminal")
+    pasted = sys.stdin.readline()  # Not in a thread, which Ctrl-C could not end.
+    await auth.finish_authorization(_callback_in(pasted), session_id="terminal")
+
+
+def _callback_in(pasted: str) -> str:
+    """Browsers show an address without its scheme, and people put a long one in quotes."""
+    address = pasted.strip().strip("\"'").removeprefix("http://")
+    if address.startswith("127.0.0.1") and "?" in address:
+        return f"http://{address}"
+    raise SetupError(
+        "That is not the address that the sign-in ends on. Run the command again, and paste the "
+        "whole address, which begins with http://127.0.0.1."
+    )
 
 
 async def _sign_out(auth: "UserAuth", name: str) -> str:

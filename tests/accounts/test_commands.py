@@ -63,6 +63,13 @@ async def test_the_owner_sees_who_signed_in_and_erases_one_persons_tokens(
     assert await ann.tools() == ["notes_open"] and "notes_read_notes" in await bob.tools()
 
 
+async def test_an_address_finds_a_person_in_any_case(ann, notes, toolhop):
+    ann.headers["X-Toolhop-User-Email"] = "Ann@example.org"
+    await ann.signs_in()
+    assert (await toolhop("accounts", "disconnect", "--person", "ann@Example.org"))[0] == 0
+    assert not signed_in(notes)
+
+
 @pytest.mark.parametrize(
     "flags", [(), ("--person", ""), ("--key", "other"), ("--server", "x"), ("--unused",)]
 )

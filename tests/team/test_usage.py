@@ -78,6 +78,13 @@ async def test_only_an_admin_sees_others(start):
         assert [c["key"] for c in await listed(proxy, f"/audit?person={person}", ANN)] == ["webui"]
 
 
+async def test_an_address_finds_a_person_in_any_case(start):
+    proxy = await start(keys=KEYS)
+    await status(proxy, "/tools/now", CY | {"X-Toolhop-User-Email": "Cy@example.org"}, {})
+    assert await figures(proxy, "by=person&person=cy@Example.org", ANN, "person") == [("cy",)]
+    assert await figures(proxy, "by=person&person=CY", ANN, "person") == []
+
+
 async def test_a_rotated_key_keeps_its_usage_and_a_new_holder_gets_none(proxy, add_key, toolhop):
     await proxy.ask(headers=await add_key("cy"))
     rotated = {"Authorization": f"Bearer {(await toolhop('keys', 'rotate', 'cy'))[1].strip()}"}

@@ -11,6 +11,7 @@ from toolhop.cli.store_access import use_store
 from toolhop.errors import SetupError
 
 if TYPE_CHECKING:
+    from toolhop.catalog.accounts import Account
     from toolhop.config import Config
     from toolhop.sources.mcp.accounts.stored import StoredAccount
     from toolhop.store import Store
@@ -105,16 +106,22 @@ async def _find(
     found: list[tuple[StoredAccount, str]] = []
     for each in sorted(await stored_accounts(config, store), key=_whose):
         account = each.account
-        names = (account.person.id, account.person.email or None) if account.person else ()
         is_unused = not (each.has_entry and account.key in key_names)
         if (
             key in (None, account.key)
             and server in (None, each.login.name)
-            and person in (None, *names)
+            and (person is None or _belongs_to(account, person))
             and (is_unused or not unused)
         ):
             found.append((each, "unused" if is_unused else each.state))
     return found
+
+
+def _belongs_to(account: "Account", named: str) -> bool:
+    """As under a group's `members`, an id matches exactly, and an address in any case."""
+    if not (named and (person := account.person)):
+        return False
+    return named == person.id or named.lower() == person.email.lower()
 
 
 async def _disconnect(accounts: list["StoredAccount"]) -> str:

@@ -18,7 +18,7 @@ FIGURES = (*COUNTS[:-1], "call_seconds")
 class UsageFilter(Struct, frozen=True):
     key: str | None = None
     person: str | None = None
-    """An id, or an e-mail address or full name."""
+    """An id, or an e-mail address or full name in any case."""
     tool: str | None = None
     """A tool's name, a source's or a glob."""
     since: float = 0
@@ -29,7 +29,11 @@ class UsageFilter(Struct, frozen=True):
     def admits(self, subject: Subject) -> bool:
         return (
             self.key in (None, subject.key)
-            and self.person in (None, subject.person, subject.name)
+            and (
+                self.person is None
+                or self.person == subject.person
+                or self.person.lower() == subject.name.lower()
+            )
             and self.reader in (None, (subject.holder, subject.person_key))
             and (
                 self.tool is None

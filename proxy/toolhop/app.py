@@ -27,7 +27,7 @@ from toolhop.engine import Engine
 from toolhop.events import CallEvent, CallFinished
 from toolhop.history.turn_store import SharedMemory
 from toolhop.sources.loading import remote_sources
-from toolhop.sources.python.hooks import check_tool_names, load_hooks
+from toolhop.sources.python.hooks import check_names, load_hooks
 from toolhop.sources.python.http import SharedHttp
 from toolhop.sources.python.source import PythonSource, close_all, load_python_sources
 from toolhop.sources.remaining import FileTools, SavedConfig, read_file_tools, remaining_sources
@@ -238,7 +238,7 @@ class AppVersions:
         self._live.append(app)
         try:
             await app.start(self._tools_changed)
-            check_tool_names(config, hooks, app.catalog.tools.values())
+            check_names(config, hooks, app.catalog)
         except BaseException:
             self._retire(app)
             raise

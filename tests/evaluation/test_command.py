@@ -155,8 +155,11 @@ async def test_a_call_that_outlasts_its_case_is_reported_with_that_case(evaluate
     assert next_case["turns"][0]["calls"] == []
 
 
-async def test_a_teams_config_is_evaluated_with_all_its_tools(evaluate, upstream):
+async def test_a_teams_config_is_evaluated_with_all_its_tools(evaluate, upstream, tmp_path):
+    (policy := tmp_path / "policy.py").write_text("def before_call(call, ctx): pass")
     team = {
+        "hooks": [policy],
+        "settings": {"policy": {"group": "hr"}},
         "keys": {"ui": {"key": "ui-secret", "forwards_users": True}},
         "groups": {"hr": {"members": ["ui:ann"], "tools": ["now"]}},
     }

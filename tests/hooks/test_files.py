@@ -30,6 +30,28 @@ async def test_a_mistake_stops_the_start(start, hook, code, cause):
         await start(hooks=[hook(code)], overrides={"add": {"name": "plus"}})
 
 
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"group": "intern"}, r'policy.group: no group has this name. Did you mean "interns"\?'),
+        ({"source": "kits"}, r'policy.source: no source has this name. Did you mean "kit"\?'),
+        ({"group": ["interns"]}, "policy.group: no group has this name"),
+    ],
+)
+async def test_a_setting_that_names_nothing_stops_the_start(start, hook, settings, cause):
+    with pytest.raises(SetupError, match=cause):
+        await start(hooks=[hook(MARKS)], settings={"policy": settings}, groups={"interns": {}})
+
+
+async def test_a_setting_may_name_a_server_that_is_disabled(start, hook):
+    proxy = await start(
+        hooks=[hook(MARKS)],
+        settings={"policy": {"source": "files"}},
+        mcpServers={"files": {"command": "false", "disabled": True}},
+    )
+    assert await post(proxy, "echo", text="a") == "<a!>"
+
+
 async def test_each_path_that_is_no_hook_file_is_named(start, tmp_path):
     with pytest.raises(SetupError, match=r"hooks.0: .* does not exist.\nhooks.1: .* is a folder"):
         await start(hooks=["./gone.py", tmp_path])

@@ -49,10 +49,10 @@ async def open_catalog(config: Config) -> AsyncIterator["Catalog"]:
 
 @asynccontextmanager
 async def open_hooks(config: Config, catalog: "Catalog") -> AsyncIterator["Hooks"]:
-    from toolhop.sources.python.hooks import check_tool_names, load_hooks
+    from toolhop.sources.python.hooks import check_names, load_hooks
 
     async with closing(await load_hooks(config, _show)) as hooks:
-        check_tool_names(config, hooks, catalog.tools.values())
+        check_names(config, hooks, catalog)
         yield hooks
 
 

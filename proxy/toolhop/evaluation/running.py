@@ -17,7 +17,7 @@ from toolhop.caller import Caller
 from toolhop.catalog.call import Call, Handler, Outcome
 from toolhop.catalog.helpers import HELPER_SOURCE
 from toolhop.catalog.tool import Refused
-from toolhop.config import Config
+from toolhop.config import Config, GroupConfig
 from toolhop.dialects.chat import read_request
 from toolhop.errors import ApiError, UpstreamDown
 from toolhop.evaluation.cases import Case
@@ -66,7 +66,9 @@ class Evaluator:
                 self._versions.sign_ins = config, real_store
             stack.push_async_callback(self._versions.aclose)
             store = str(Path(folder) / "toolhop.db")
-            changes: Json = {"store": store, "keys": {}, "groups": {}, "oidc": None}
+            # Empty groups keep no tool back, and a hook's settings can still name them.
+            groups = dict.fromkeys(config.groups, GroupConfig())
+            changes: Json = {"store": store, "keys": {}, "groups": groups, "oidc": None}
             await self._versions.switch(config.model_copy(update=changes))
             self.app = self._versions.current
             yield self

@@ -115,6 +115,16 @@ async def test_a_key_that_moves_from_the_config_keeps_its_limits(start, add_key)
     assert await status(await start(), "/tools/now", bob, {}) == 404
 
 
+async def test_a_stored_key_does_not_come_back_when_its_name_leaves_the_config(team, add_key):
+    stored = await add_key("bob")
+    proxy, others = await team(), {"ann": keys()["ann"]}
+    proxy.fail_reload(keys=others)
+    assert await status(proxy, "/me", stored) == 401
+    await proxy.reload(keys=others)
+    assert await status(proxy, "/me", stored) == 401
+    assert await status(proxy, "/me", await add_key("bob", "--same-holder")) == 200
+
+
 @pytest.mark.parametrize(("removed", "results"), [(False, ["noon"]), (True, [])])
 async def test_a_new_secret_in_the_config_keeps_memory_unless_the_name_had_gone(
     start, upstream, removed, results

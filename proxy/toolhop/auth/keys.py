@@ -33,6 +33,7 @@ from toolhop.errors import SetupError, StoreError
 from toolhop.history.erasing import erase_key
 from toolhop.json_data import Json
 from toolhop.store import Store
+from toolhop.telemetry.logs import log
 from toolhop.telemetry.redaction import KEY_PREFIX
 
 T = TypeVar("T")
@@ -232,9 +233,15 @@ async def record_configured(store: Store, configured: Mapping[str, KeyConfig]) -
 
     A new secret under an old name is the same person's only if the name never left the config.
     """
-    known = holders(await store.items("keys"))
+    entries = await store.items("keys")
+    known, stored = holders(entries), stored_keys(entries)
     for name, key in configured.items():
         holder = Holder(digest(key.key)[:8], configured=True, limits=limits_of(key))
+        # Once the name left the config, this key would come back, and get the new holder's data.
+        if (replaced := stored.get(name)) and replaced.holder.mark != holder.mark:
+            log.warning("key_revoked", key=name, reason="The config has a key of this name.")
+            revoked = _REVOKED + revocation_id(name, replaced.digest)
+            await store.put("keys", revoked, b"1", owner="", seconds=None)
         former = known.pop(name, None)
         same_holder = bool(former and (former.configured or former.mark == holder.mark))
         await _set_holder(store, name, holder, former, same_holder)

@@ -8,7 +8,7 @@ import pytest
 
 from tests.clients.agents import ClaudeCode, Codex
 from tests.clients.story import KEY
-from tests.support.upstream import calls, overflows, says, tool_results
+from tests.support.upstream import calls, overflows, repeats_results, says, tool_results
 
 pytestmark = pytest.mark.clients
 
@@ -110,6 +110,14 @@ async def test_claude_code(root, upstream, tmp_path):
 
     await fill_context(claude, upstream)
     assert (await claude.ask("Go on.")).answer == "Recovered."
+
+
+@pytest.mark.parametrize("kind", [Codex, ClaudeCode])
+async def test_an_agent_with_a_personal_key_is_that_person(start, upstream, tmp_path, kind):
+    fixed = {"echo": {"arguments": {"text": "${caller:id}"}}}
+    proxy = await start(keys={"ann": {"key": KEY}}, overrides=fixed)
+    upstream.script(calls("echo"), repeats_results)
+    assert (await kind(tmp_path, proxy.url).ask("Who am I?")).answer == "ann"
 
 
 @pytest.mark.parametrize("kind", [Codex, ClaudeCode])

@@ -50,6 +50,8 @@ class Request(Struct, kw_only=True):
     answer_options: Json
     """Fields that shape the answer but would keep the model from calling a tool."""
     user: str = ""
+    user_is_session: bool = False
+    """`user` keeps a client's sessions apart, and does not say that someone else is asking."""
     size: int = 0
     """About how many bytes it was read from."""
     has_call_ids: bool = True

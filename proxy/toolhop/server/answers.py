@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Mapping
 
 import msgspec
 from aiohttp import web
+from msgspec.structs import replace
 
 from toolhop.caller import Caller
 from toolhop.dialects import chat
@@ -85,6 +86,8 @@ def _wants_events(context: RequestContext) -> bool:
 
 async def _run(context: RequestContext, request: Request, send: Sink) -> None:
     caller, level = context.caller.with_user(request.user), context.app.config.trace_level
+    if request.user_is_session:
+        caller = replace(caller, verified=context.caller.verified)
     if level == "full":
         tools = (await toolset_of(context.app, caller)).tools.values()
         allowed = tuple((tool.source, tool.listed.name) for tool in tools)

@@ -42,6 +42,8 @@ _IGNORED = (
     "user_profile_id",
     "workspace_id",
 )
+_CLAUDE_CODE_USER = '{"device_id":'
+"""Claude Code sends its device and session, as JSON, in place of a user's id."""
 _BUILT_INS = {"web_search": "web_search", "web_fetch": "fetch_page", "code_execution": "python"}
 # A client lists these on purpose, for its own data or machine, so they are not merely left out.
 _REFUSED_TYPES = ("mcp", "bash", "text_editor", "computer", "browser", "memory")
@@ -137,6 +139,7 @@ def read_request(data: bytes) -> MessagesRequest:
     functions, hosted = _tools(body.tools or [])
     choice = body.tool_choice or _AUTO
     options = rest | _options(body, choice)
+    user = (body.metadata.user_id if body.metadata else None) or ""
     request = Request(
         model=body.model or "",
         messages=messages,
@@ -148,7 +151,8 @@ def read_request(data: bytes) -> MessagesRequest:
         max_tokens=body.max_tokens,
         answer_options=take_formats(options, _response_format(body)),
         options=options,
-        user=(body.metadata.user_id if body.metadata else None) or "",
+        user=user,
+        user_is_session=user.startswith(_CLAUDE_CODE_USER),
         size=len(data),
     )
     request = without_tools_if_compacting(request)

@@ -267,12 +267,12 @@ class AppVersions:
     async def with_current_rights(self, app: App, call: Call, proceed: Handler) -> Outcome:
         """Run a call of a request that began on `app`, less the rights that it has lost since."""
         current, scope = self.current, call.scope
-        groups, allowed = await current.access.current_rights(scope.caller)
+        caller, allowed = await current.access.current_rights(scope.caller)
         if current is not app or allowed != scope.caller.rights.tools[: len(allowed)]:
             toolset = narrow_toolset(scope.toolset, allowed, current.catalog)
             call.scope = replace(scope, toolset=toolset)
-        if groups != scope.caller.groups:
-            call.scope = replace(call.scope, caller=replace(scope.caller, groups=groups))
+        if caller is not scope.caller:
+            call.scope = replace(call.scope, caller=caller)
         return await proceed(call)
 
     def enter(self) -> App:
@@ -363,10 +363,11 @@ class AppVersions:
 
 def _log_opened_tools(old: App, new: App) -> None:
     """Taking a tool out of its last group gives it to everyone, which is easy to do by mistake."""
-    before, now = (app.access.policy.groups.reserved_in(app.catalog) for app in (old, new))
-    for tool in new.catalog.tools.values():
-        if tool.listed.name in before and tool.listed.name not in now:
-            log.warning("tool_open_to_all", tool=tool.name, reason="No group lists it any more.")
+    patterns = [tool for group in old.config.groups.values() for tool in group.tools]
+    _, reserved = old.access.policy.groups.open_and_reserved(old.catalog, patterns)
+    for_all, _ = new.access.policy.groups.open_and_reserved(new.catalog, patterns)
+    for _source, name in sorted(reserved & for_all):
+        log.warning("tool_open_to_all", tool=name, reason="No group lists it any more.")
 
 
 def _remote_sources(

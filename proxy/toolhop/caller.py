@@ -17,6 +17,7 @@ OIDC = "oidc"
 """Stands where a key's name would, for people who come with the identity provider's token."""
 PERSON_MARK = "\n"
 """Stands between a key's name and a person in `Caller.share`."""
+GROUPS_PENDING = "your groups change with a config that the server has not loaded yet."
 
 
 class Rights(Struct, frozen=True, eq=False):
@@ -34,6 +35,11 @@ class Rights(Struct, frozen=True, eq=False):
     """The client's `Authorization` header, where it is meant for the model server."""
     forwards_users: bool = False
     """The caller's key vouches for the people whom its headers name."""
+    groups_pending: bool = False
+    """A config that is not applied yet changes the caller's groups.
+
+    A hook or a server may use a group to allow or to deny, so no list of groups is safe to give it.
+    """
 
     def __repr__(self) -> str:
         return "Rights(…)"  # The fields hold secrets.

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.accounts.notes import serving
+from tests.accounts.people import team as with_notes
 from tests.conftest import KIT
 from tests.support.client import assistant, eventually, user
 from tests.support.upstream import calls, repeats_results, says, tool_names, tool_results
@@ -244,3 +246,68 @@ async def test_check_shows_who_gets_which_tools(toolhop):
         'PROBLEM  groups.hr.members.2: "ann" could be several people.',
     ):
         assert line in output
+
+
+DENIES_HR = """
+import toolhop
+
+def {}:
+    if "hr" in ctx.caller.groups:
+        raise toolhop.ToolError("Not for HR.")
+"""
+
+
+@pytest.mark.parametrize(
+    "hook", ["before_call(call, ctx)", "after_call(call, result, ctx)", "before_turn(text, ctx)"]
+)
+async def test_no_hook_decides_by_groups_that_are_about_to_change(team, upstream, tmp_path, hook):
+    (file := tmp_path / "policy.py").write_text(DENIES_HR.format(hook))
+    proxy = await team(hooks=[str(file)], groups=hr("eve"))
+
+    async def answer(headers):
+        upstream.always = lambda body: (
+            repeats_results(body) if tool_results(body) else calls("echo", text="payday")
+        )
+        body = {"model": "mock", "messages": [user("Echo")]}
+        async with proxy.http.post("/v1/chat/completions", headers=headers, json=body) as response:
+            return await response.text()
+
+    proxy.fail_reload(groups={"renamed": {"members": ["eve"]}})
+    assert "your groups change" in await answer(EVE)
+    assert "payday" in await answer(MAX)
+
+
+async def test_no_call_of_an_earlier_answer_gets_groups_that_are_about_to_change(team, upstream):
+    fixed = {"echo": {"arguments": {"text": "${caller:groups}"}}}
+    proxy, release = await team(overrides=fixed, groups=hr("eve")), asyncio.Event()
+    assert await run(proxy, "echo", EVE) == '"hr"'
+    upstream.script(says(release, *calls("echo").deltas), repeats_results)
+    begun = asyncio.create_task(proxy.ask(headers=EVE))
+    await eventually(lambda: upstream.requests)
+
+    proxy.fail_reload(groups={})
+    release.set()
+    assert "your groups change" in (await begun).text
+
+
+@pytest.mark.parametrize(
+    "command", ["add eve", "add other --forwards-users", "edit sam --forwards-users"]
+)
+async def test_no_command_makes_a_member_ambiguous(toolhop, add_key, command):
+    await add_key("webui", "--forwards-users")
+    await add_key("sam", groups=hr("eve"))
+    status, _, errors = await toolhop("keys", *command.split(), groups=hr("eve"))
+    assert status == 1 and 'Write "webui:eve" there first' in errors
+    assert (await toolhop("keys", *command.split(), groups=hr("webui:eve")))[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("left", "opened"), [([], ["notes_erase"]), (["notes"], []), (["notes_e*"], [])]
+)
+async def test_a_reload_logs_an_opened_tool_that_only_a_sign_in_lists(spawn, edit, left, opened):
+    async with serving() as notes:
+        server = await spawn(**with_notes(notes, groups=hr("eve", tools=["notes_erase"])))
+        edit(groups=hr("eve", tools=left))
+        await eventually(lambda: '"reloaded"' in server.log, 40)
+    lines = [json.loads(line) for line in server.log.splitlines() if "tool_open_to_all" in line]
+    assert [line["tool"] for line in lines] == opened

@@ -156,8 +156,8 @@ class Access:
             self._policy = stored, Policy(self._config, dict(stored.values()), self._saved)
         return self._policy[1]
 
-    async def current_rights(self, caller: Caller) -> tuple[tuple[str, ...], Lists]:
-        """The groups and tools of a caller who came in earlier. A revoked key allows none."""
+    async def current_rights(self, caller: Caller) -> tuple[Caller, Lists]:
+        """An earlier caller with their present groups, and their tools. A revoked key has none."""
         await self._keyring.renew()
         person = caller.forwarded
         if person and person.vouched_by == OIDC:
@@ -166,12 +166,15 @@ class Access:
         else:
             found = self._find_key(caller.credential) if self.keys_required else ("", _OWNER)
         if not found or (person and not found[1].forwards_users):
-            return (), ((),)
+            return replace(caller, groups=()), ((),)
         groups, now = self.policy.apply(*found, person if found[0] == caller.key else None)
         changed = (groups or caller.groups) and changed_sources(
             caller.rights.settings, now.settings
         )
-        return groups, (*now.tools, changed) if changed else now.tools
+        if (groups, now.groups_pending) != (caller.groups, caller.rights.groups_pending):
+            rights = replace(caller.rights, groups_pending=now.groups_pending)
+            caller = replace(caller, groups=groups, rights=rights)
+        return caller, (*now.tools, changed) if changed else now.tools
 
     def _find_key(self, credential: str) -> tuple[str, KeyConfig] | None:
         """Find a key that is in force, and note that it has been used."""

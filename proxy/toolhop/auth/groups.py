@@ -1,7 +1,7 @@
 """Who is in which of the config's groups, and what that gives them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from toolhop.caller import OIDC, Person
 from toolhop.catalog.catalog import Catalog
@@ -12,6 +12,9 @@ from toolhop.spelling import did_you_mean
 
 KEY = "key"
 EVERYONE = "*"
+
+Tools = set[tuple[str, str]]
+"""Each is a source and a name."""
 
 
 class Groups:
@@ -65,11 +68,11 @@ class Groups:
         own = tuple(tool for name in groups for tool in self._config.groups[name].tools)
         return Reserved(self._reserved, own) if self._reserved else None
 
-    def reserved_in(self, catalog: Catalog) -> set[str]:
-        """The names, before any rename, of the tools that are not for everyone."""
-        listed = (tool.listed for tool in catalog.tools.values())
-        lists = (self.tools(()),)
-        return {tool.name for tool in listed if not catalog.allows(lists, tool.source, tool.name)}
+    def open_and_reserved(self, catalog: Catalog, patterns: Sequence[str]) -> tuple[Tools, Tools]:
+        """Split the catalog's possible tools into those that are for everyone, and the rest."""
+        tools, lists = {*catalog.possible_tools(patterns)}, (self.tools(()),)
+        for_all = {tool for tool in tools if catalog.allows(lists, *tool)}
+        return for_all, tools - for_all
 
     def problems(self, former_keys: Collection[str]) -> Iterator[Problem]:
         """Find the members that could be several people, or nobody. A revoked key is no error."""
@@ -77,15 +80,24 @@ class Groups:
             for position, member in enumerate(group.members):
                 source, _, id = member.partition(":")
                 was_a_key = (id if source == KEY else source) in former_keys
-                readings = [f"{source}:{id}" for source, id in self._readings(member)]
+                readings = self._readings(member)
                 place = "groups", name, "members", position
                 if EVERYONE in member and EVERYONE not in (member, id):
                     yield place, f'"{member}" has a `*`, which can only stand for a whole id.'
                 elif len(readings) > 1:
-                    choices = " or ".join(f'"{each}"' for each in readings)
+                    choices = " or ".join(f'"{source}:{id}"' for source, id in readings)
                     yield place, f'"{member}" could be several people. Write {choices}.'
                 elif not readings and (not was_a_key or (id and source in self._keys)):
                     yield place, self._why_nobody(member)
+
+    def bare_members(self) -> dict[str, list[str]]:
+        """Each member without a prefix, and the entries with one that it could stand for."""
+        members = (member for group in self._config.groups.values() for member in group.members)
+        return {
+            member: [f"{source}:{id}" for source, id in self._readings(member)]
+            for member in members
+            if ":" not in member
+        }
 
     def _readings(self, member: str) -> list[tuple[str, str]]:
         """Each way to read an entry of `members`, as who vouches for the person and their id."""

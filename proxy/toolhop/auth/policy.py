@@ -51,8 +51,9 @@ class Policy:
         limits = rights.limits or later.limits
         if limits and later.limits:
             limits = limits.model_copy(update=lowest_limits(limits, later.limits))
+        is_pending = {*groups} != {*later_groups}
         groups = tuple(group for group in groups if group in later_groups)
-        return groups, replace(rights, tools=tools, limits=limits)
+        return groups, replace(rights, tools=tools, limits=limits, groups_pending=is_pending)
 
     def _combine(self, key: KeyConfig, is_forwarded: bool, names: Names) -> Rights:
         groups = [self._config.groups[name] for name in names]

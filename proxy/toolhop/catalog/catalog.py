@@ -174,6 +174,18 @@ class Catalog:
             for each in lists
         )
 
+    def possible_tools(self, patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Yield each tool's source and its name before any rename.
+
+        Where a source's tools are not all known, the patterns that may match some stand for them.
+        """
+        yield from ((tool.source, tool.listed.name) for tool in self.tools.values())
+        for source in self.sources:
+            if source.problem or source in self.personal_sources:
+                for pattern in patterns:
+                    if pattern == source.name or _may_match((pattern,), prefix_of(source.name)):
+                        yield source.name, pattern
+
     def _drop_taken_short_names(self, listed: dict[str, Tool]) -> None:
         new_names = (entry.name for entry in self._config.overrides.values())
         taken = {*listed, *(source.name for source in self.sources), *new_names}

@@ -8,7 +8,7 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from toolhop.caller import Caller
+from toolhop.caller import GROUPS_PENDING, Caller
 from toolhop.catalog.arguments import mend_values
 from toolhop.catalog.call import Call, Handler, Outcome
 from toolhop.catalog.tool import Refused
@@ -86,6 +86,8 @@ def _value(call: Call, field: str, user: str) -> str:
             "It needs a personal key, a sign-in token, or a user named by a key with "
             "`forwards_users`. The call did not run."
         )
+    if field == "groups" and caller.rights.groups_pending:
+        raise Refused(f"Not run: {GROUPS_PENDING}")
     values = {
         "user": user,
         "id": plain_word(person.id),

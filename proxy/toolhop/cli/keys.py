@@ -87,6 +87,7 @@ def add(
         options.check_tools(config, given.get("tools"))
         kept = _kept_limits(config, name, key) if same_holder and not reset_limits else {}
         options.check_not_expired(key := options.checked(given | kept))
+        _check_members(config, name, key)
         terms = keys.terms_of(key)
         secret = _change_keys(
             config, lambda db: keys.add(db, config.store, name, terms, same_holder=same_holder)
@@ -138,6 +139,7 @@ def edit(
     with configured(file) as config:
         _check_stored(config, name, "To change it, edit it there.")
         options.check_tools(config, given.get("tools"))
+        _check_members(config, name, options.checked(given))
         key = _change_keys(config, lambda store: keys.edit(store, config.store, name, changed))
     print(table([("NAME", *TERM_COLUMNS), (name, *_term_cells(key))]))
 
@@ -233,6 +235,23 @@ def unlock(file: ConfigFile = None) -> None:
 def _check_stored(config: "Config", name: str, advice: str) -> None:
     if name in config.keys:
         raise SetupError(f'The key "{name}" is in the config. {advice}')
+
+
+def _check_members(config: "Config", name: str, key: "KeyConfig") -> None:
+    """Refuse a key that would make a group's member ambiguous, and so take them out of it."""
+    from toolhop.auth import keys
+    from toolhop.auth.groups import Groups
+    from toolhop.auth.revocations import Revocations
+
+    entries = use_store(config, lambda store: keys.read(store, Revocations(config.store)))
+    stored = {each: found.config for each, found in keys.stored_keys(entries).items()}
+    before = Groups(config, stored).bare_members()
+    for member, readings in Groups(config, stored | {name: key}).bare_members().items():
+        if len(before[member]) == 1 < len(readings):
+            raise SetupError(
+                f'With this key, "{member}" under `groups` could be several people. '
+                f'Write "{before[member][0]}" there first.'
+            )
 
 
 def _kept_limits(config: "Config", name: str, key: "KeyConfig") -> dict[str, Any]:

@@ -161,3 +161,15 @@ async def test_only_an_address_matches_in_any_case(team):
         (named("u1") | {"X-OpenWebUI-User-Email": "EVE@example.org"}, ["hr"]),
     ]:
         assert (await get(proxy, "/me", headers))["groups"] == groups
+
+
+async def test_an_id_is_not_taken_for_another_persons_number(team):
+    proxy = await team(overrides={"add": {"arguments": {"a": "${caller:user}"}}})
+
+    async def added(person):
+        async with proxy.http.post("/tools/add", headers=named(person), json={"b": 1}) as response:
+            return await response.text()
+
+    assert await added("7") == '"8"'
+    for person in "007", "7.0":
+        assert "names the caller does not fit" in await added(person)

@@ -8,8 +8,8 @@ import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 
-from toolhop.caller import GROUPS_PENDING, Caller
-from toolhop.catalog.arguments import mend_values
+from toolhop.caller import Caller
+from toolhop.catalog.arguments import mend_values, misreadings
 from toolhop.catalog.call import Call, Handler, Outcome
 from toolhop.catalog.tool import Refused
 from toolhop.config import Config
@@ -40,6 +40,7 @@ class CallerPlaceholders:
         fields = fields_in([own, call.tool.fixed]).union(self._fields.get(call.source, ()))
         if fields:
             await self.work_out(call, fields)
+            _refuse_coercion(call)
         if fields or own is not None:
             call.note_caller_dependence()
         return await proceed(call)
@@ -72,6 +73,13 @@ def with_personal_arguments(call: Call, arguments: Json) -> Json:
     return mended | arguments  # Only a hook can give a fixed one.
 
 
+def _refuse_coercion(call: Call) -> None:
+    """Validation would read the ids "007" and "7.0" as the number 7, which is someone else's."""
+    personal = with_personal_arguments(call, {})
+    if problems := [*misreadings([personal], [call.tool.listed.parameters], exact=True)]:
+        raise Refused(f"Not run: the value that names the caller does not fit, as {problems[0]}.")
+
+
 def _text_for(call: Call, setting: str) -> Callable[[str], str]:
     if setting == "headers":
         return lambda field: _NOT_IN_HEADER.sub(_escaped, call.placeholders[field])
@@ -86,8 +94,6 @@ def _value(call: Call, field: str, user: str) -> str:
             "It needs a personal key, a sign-in token, or a user named by a key with "
             "`forwards_users`. The call did not run."
         )
-    if field == "groups" and caller.rights.groups_pending:
-        raise Refused(f"Not run: {GROUPS_PENDING}")
     values = {
         "user": user,
         "id": plain_word(person.id),

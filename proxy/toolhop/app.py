@@ -16,12 +16,13 @@ from toolhop.auth.keyring import Keyring
 from toolhop.auth.limits import KeyLimits
 from toolhop.auth.narrowing import narrow_config, narrow_toolset
 from toolhop.auth.user_names import UserNames
+from toolhop.caller import GROUPS_PENDING
 from toolhop.catalog.call import Call, Handler, Middleware, Outcome
 from toolhop.catalog.catalog import Catalog
 from toolhop.catalog.files import store_files
 from toolhop.catalog.hooks import Hooks
 from toolhop.catalog.runner import Runner
-from toolhop.catalog.tool import ToolSource
+from toolhop.catalog.tool import Refused, ToolSource
 from toolhop.config import Config
 from toolhop.engine import Engine
 from toolhop.events import CallEvent, CallFinished
@@ -267,12 +268,15 @@ class AppVersions:
     async def with_current_rights(self, app: App, call: Call, proceed: Handler) -> Outcome:
         """Run a call of a request that began on `app`, less the rights that it has lost since."""
         current, scope = self.current, call.scope
-        caller, allowed = await current.access.current_rights(scope.caller)
+        groups, rights = await current.access.current_rights(scope.caller)
+        if rights.groups_pending:
+            raise Refused(f"Not run: {GROUPS_PENDING}")
+        allowed = rights.tools
         if current is not app or allowed != scope.caller.rights.tools[: len(allowed)]:
             toolset = narrow_toolset(scope.toolset, allowed, current.catalog)
             call.scope = replace(scope, toolset=toolset)
-        if caller is not scope.caller:
-            call.scope = replace(call.scope, caller=caller)
+        if groups != scope.caller.groups:
+            call.scope = replace(call.scope, caller=replace(scope.caller, groups=groups))
         return await proceed(call)
 
     def enter(self) -> App:

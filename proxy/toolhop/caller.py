@@ -38,7 +38,7 @@ class Rights(Struct, frozen=True, eq=False):
     groups_pending: bool = False
     """A config that is not applied yet changes the caller's groups.
 
-    A hook or a server may use a group to allow or to deny, so no list of groups is safe to give it.
+    A hook or a tool may use a group to allow or to deny, so neither list of groups is safe to use.
     """
 
     def __repr__(self) -> str:
@@ -92,6 +92,11 @@ class Caller(Struct, frozen=True):
         """The verified person, if they are one of many behind a key or the identity provider."""
         person = self.verified
         return person if person and person.vouched_by != "key" else None
+
+    @property
+    def recorded_user(self) -> str:
+        """The `user` for records. Beside a key's verified holder, it is only a client's session."""
+        return "" if self.verified and not self.forwarded else self.user
 
     @property
     def account(self) -> tuple[str, str]:

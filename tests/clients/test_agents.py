@@ -9,6 +9,7 @@ import pytest
 from tests.clients.agents import ClaudeCode, Codex
 from tests.clients.story import KEY
 from tests.support.upstream import calls, overflows, repeats_results, says, tool_results
+from tests.team.people import get, listed
 
 pytestmark = pytest.mark.clients
 
@@ -118,6 +119,13 @@ async def test_an_agent_with_a_personal_key_is_that_person(start, upstream, tmp_
     proxy = await start(keys={"ann": {"key": KEY}}, overrides=fixed)
     upstream.script(calls("echo"), repeats_results)
     assert (await kind(tmp_path, proxy.url).ask("Who am I?")).answer == "ann"
+
+    ann = {"Authorization": f"Bearer {KEY}"}
+    [call] = await listed(proxy, "/audit", ann)
+    await listed(proxy, "/activity", ann)
+    trace = await get(proxy, f"/activity/{call['request_id']}", ann)
+    assert [step["result"] for step in trace["steps"] if "result" in step] == ["ann"]
+    assert "device_id" not in str([call, trace, await get(proxy, "/usage?by=person", ann)])
 
 
 @pytest.mark.parametrize("kind", [Codex, ClaudeCode])

@@ -179,7 +179,8 @@ async def test_a_member_who_is_removed_loses_the_tool_in_mid_answer(
     else:
         proxy.fail_reload(groups=hr("max"))
     held.set()
-    assert 'No tool is called "ticket"' in (await asking).text
+    cause = 'No tool is called "ticket"' if is_applied else "your groups change"
+    assert cause in (await asking).text
     assert not runs()
     assert ("ticket" in await tools_of(proxy, MAX)) == is_applied
 
@@ -288,6 +289,9 @@ async def test_no_call_of_an_earlier_answer_gets_groups_that_are_about_to_change
     proxy.fail_reload(groups={})
     release.set()
     assert "your groups change" in (await begun).text
+    assert "your groups change" in await run(proxy, "now", EVE)
+    await proxy.reload(groups={})
+    assert await run(proxy, "echo", EVE) == '"_none"'
 
 
 @pytest.mark.parametrize(

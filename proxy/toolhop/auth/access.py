@@ -9,10 +9,9 @@ from toolhop.auth.keyring import Keyring
 from toolhop.auth.keys import digest
 from toolhop.auth.people import Headers, NamedPeople, first_header
 from toolhop.auth.policy import Policy, changed_sources
-from toolhop.caller import OIDC, Caller, Person
+from toolhop.caller import OIDC, Caller, Person, Rights
 from toolhop.config import Config, KeyConfig
 from toolhop.errors import ApiError, BadRequest, BadSettings, SetupError, StoreUnavailable
-from toolhop.patterns import Lists
 from toolhop.telemetry.redaction import KEY_PREFIX
 
 if TYPE_CHECKING:
@@ -156,8 +155,8 @@ class Access:
             self._policy = stored, Policy(self._config, dict(stored.values()), self._saved)
         return self._policy[1]
 
-    async def current_rights(self, caller: Caller) -> tuple[Caller, Lists]:
-        """An earlier caller with their present groups, and their tools. A revoked key has none."""
+    async def current_rights(self, caller: Caller) -> tuple[tuple[str, ...], Rights]:
+        """The groups and rights of a caller who came in earlier. A revoked key allows no tools."""
         await self._keyring.renew()
         person = caller.forwarded
         if person and person.vouched_by == OIDC:
@@ -166,15 +165,12 @@ class Access:
         else:
             found = self._find_key(caller.credential) if self.keys_required else ("", _OWNER)
         if not found or (person and not found[1].forwards_users):
-            return replace(caller, groups=()), ((),)
+            return (), Rights(tools=((),))
         groups, now = self.policy.apply(*found, person if found[0] == caller.key else None)
         changed = (groups or caller.groups) and changed_sources(
             caller.rights.settings, now.settings
         )
-        if (groups, now.groups_pending) != (caller.groups, caller.rights.groups_pending):
-            rights = replace(caller.rights, groups_pending=now.groups_pending)
-            caller = replace(caller, groups=groups, rights=rights)
-        return caller, (*now.tools, changed) if changed else now.tools
+        return groups, replace(now, tools=(*now.tools, changed)) if changed else now
 
     def _find_key(self, credential: str) -> tuple[str, KeyConfig] | None:
         """Find a key that is in force, and note that it has been used."""

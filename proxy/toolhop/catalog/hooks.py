@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from toolhop.api import Context, ToolError
-from toolhop.caller import GROUPS_PENDING
 from toolhop.catalog.call import Call, Scope
 from toolhop.catalog.context import CallContext
 from toolhop.catalog.results import log_raised
@@ -57,8 +56,6 @@ class HookContext(CallContext):
 
     async def run(self, **values: Any) -> Any:
         """Run the hook. This raises `ToolError` if it refuses, and `HookFailed` if it fails."""
-        if self.scope.caller.rights.groups_pending:
-            raise HookFailed(GROUPS_PENDING)
         name = f"{self._hook.source}.{self.name}"
         try:
             if fields := fields_in(self._own_settings):

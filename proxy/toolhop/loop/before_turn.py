@@ -1,6 +1,7 @@
 """Runs the owner's `before_turn` hooks, and puts what they return into the turn's record."""
 
 from toolhop.api import ToolError
+from toolhop.caller import GROUPS_PENDING
 from toolhop.catalog.call import Scope
 from toolhop.catalog.hooks import HookFailed
 from toolhop.errors import ApiError
@@ -26,6 +27,8 @@ async def add_to_turn(
         return
     runner, scope = tools.runner, Scope(tools.allowed, memory.caller, "chat")
     said = history.without_sign_ins(asked.request.lines)
+    if memory.caller.rights.groups_pending:
+        raise _error(503, f"The request was not answered: {GROUPS_PENDING}", "groups_pending")
     try:
         with runner.hooks.contexts("before_turn", runner, scope) as contexts:
             texts = [await context.run(text=said) for context in contexts]

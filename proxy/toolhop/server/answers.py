@@ -94,7 +94,7 @@ async def _run(context: RequestContext, request: Request, send: Sink) -> None:
         hides = context.app.runner.has_turn_hooks or context.app.config.reasoning == "hide"
         context.transcript = Transcript(allowed, request.size, hides)
     tracer = TurnTracer(context.trace, level, context.transcript)
-    context.trace.user, context.trace.model = caller.user, request.model
+    context.trace.user, context.trace.model = caller.recorded_user, request.model
 
     def trace_and_send(events: list[Event]) -> Awaitable[None]:
         tracer.note(events)

@@ -77,7 +77,7 @@ class Audit(Journal):
         entry = AuditEntry(
             time.time() - event.seconds,
             caller.key,
-            caller.user and redact_text(caller.user, 200),
+            caller.recorded_user and redact_text(caller.user, 200),
             caller.chat and redact_text(caller.chat, 200),
             call.entry_point,
             call.source,

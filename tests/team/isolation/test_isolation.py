@@ -21,7 +21,7 @@ from tests.team.isolation.rules import ASKERS, CALLED, IDS, TOOLS, Asker, Rules
 from tests.team.isolation.watched import MARK, Watched
 from toolhop.cli.demo.servers import free_port
 
-ROUNDS = 7
+ROUNDS = 9
 RETRY_COUNT = "X-Stainless-Retry-Count"
 DONE = says("Done.")
 """An answer without marks, so that anyone can send it back as history."""
@@ -45,6 +45,8 @@ class Play(Watched):
             await request(author)
 
     async def reload_in_mid_answer(self, asker):
+        if self.is_pending(asker):
+            return
         step, first = calls(tool := self.dice.choice(CALLED)), len(self.upstream.requests)
         step.deltas.insert(0, held := asyncio.Event())
         before = self.rules
@@ -68,6 +70,9 @@ class Play(Watched):
             self._check_result(who, tool, reply)
 
     async def call_in_a_chat(self, asker):
+        if self.is_pending(asker):
+            assert "your groups change" in (await self._chat(asker, [self._question()]))[0]
+            return
         tool, question = self.dice.choice(CALLED), self._question()
         in_sandbox = self.allows(asker, "python") and self.dice.random() < 0.3
         step = calls("python", code=f"print({tool}())") if in_sandbox else calls(tool)
@@ -104,6 +109,8 @@ class Play(Watched):
             self._check_result(asker, "guarded", (await self._chat(asker, agreed))[0])
 
     async def use_an_account(self, asker):
+        if self.is_pending(asker):
+            return
         question = self._question()
         text = _text((await self._chat(asker, [question], calls("notes_read_notes")))[0])
         is_served = "http://" in text or "Notes of" in text
@@ -179,11 +186,13 @@ class Play(Watched):
         rules, found = rules or self.rules, MARK.search(text)
         if found:
             assert all(each.allows(asker, tool) and each.login(asker) == found[3] for each in rules)
+            assert all(each.runs(asker, tool) for each in self.rules), "a hook denies it"
         if len(rules) == 1:
             assert bool(found) == rules[0].runs(asker, tool), text
 
     def _chat(self, asker, messages, *script, path="/v1/chat/completions", rules=None, **headers):
-        self.upstream.script(*script)
+        if not self.is_pending(asker):
+            self.upstream.script(*script)
         fields = {
             "/v1/chat/completions": {"messages": messages, "user": asker.claimed},
             "/v1/responses": {"input": messages, "user": asker.claimed},

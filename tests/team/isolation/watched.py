@@ -25,21 +25,29 @@ class Watched:
         self.request_ids = []
         """Who made each request that has a trace, and its id."""
         self._credentials = {TOKEN_SECRET}
+        self._links = set()
 
     def allows(self, asker, *tools):
         return all(each.allows(asker, tool) for each in self.rules for tool in tools)
+
+    def is_pending(self, asker):
+        """The config that failed to load changes their groups, so they can start no turn."""
+        return self.rules[0].groups_of(asker) != self.rules[-1].groups_of(asker)
 
     async def send(self, asker, path, body=None, headers=None, rules=None):
         """Return the reply, followed by the prompts that the model got for it."""
         first, method = len(self.upstream.requests), "GET" if body is None else "POST"
         headers = self._headers(asker) | (headers or {})
         async with self.proxy.http.request(method, path, headers=headers, json=body) as reply:
-            assert reply.status < 500 and reply.status != 401, await reply.text()
+            is_expected = reply.status < 500 or (reply.status == 503 and self.is_pending(asker))
+            assert is_expected and reply.status != 401, await reply.text()
             seen = [await reply.text(), *self.upstream.requests[first:]]
         if body is not None:
             self.request_ids.append((asker, reply.headers["X-Request-Id"]))
         text = json.dumps(seen)
-        for link in set(FILE_LINK.findall(text)):
+        # A link that was given with an answer keeps working after its owner loses the tool.
+        for link in {*FILE_LINK.findall(text)} - self._links:
+            self._links.add(link)
             async with self.proxy.http.get(link) as file:
                 text += await file.text()
             self.kinds_seen.add("file")

@@ -56,7 +56,8 @@ class UsageRecorder:
     def count_call(self, event: CallFinished) -> None:
         call, caller = event.call, event.call.caller
         tool = call.name if call.source else UNKNOWN_TOOL
-        counts = self._counted[caller.key, caller.forwarded or caller.user, call.source, tool]
+        person = caller.forwarded or caller.recorded_user
+        counts = self._counted[caller.key, person, call.source, tool]
         counts[4] += 1
         counts[5] += event.status not in ("ok", "cached")
         counts[6] += round(event.seconds * 1e6)
